@@ -1,0 +1,1 @@
+"""The twelve distances: their names, their coordinates and the one primitive that computes them."""

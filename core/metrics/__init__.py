@@ -1,0 +1,1 @@
+"""Indices that score a clustering."""

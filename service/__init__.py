@@ -1,0 +1,1 @@
+"""The HTTP gateway, its file readers and the command line."""

@@ -1,0 +1,1 @@
+"""Every Redis key and queue call, and the stored format."""

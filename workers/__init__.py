@@ -1,0 +1,1 @@
+"""The warm RQ worker and its task."""
