@@ -8,12 +8,14 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from filelock import FileLock
 from numba.core.caching import UserProvidedCacheLocator
+from numba.core.compiler_lock import global_compiler_lock
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -59,10 +61,23 @@ numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.CacheLocator,InTreeCacheLocato
 def _compiler(*, allocates: bool, reorders: bool) -> Callable[[Function], Function]:
     # No flag here lets the compiler assume away infinities or NaN.
     fastmath = {"contract", "nsz", "reassoc"} if reorders else {"contract", "nsz"}
-    compile_lazily = numba.njit(
-        nogil=True, cache=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True, _nrt=allocates
-    )
-    return cast("Callable[[Function], Function]", compile_lazily)
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "no_cfunc_wrapper": True}
+
+    def compile_lazily(function: Function) -> Function:
+        dispatcher = numba.njit(function, cache=True, _nrt=allocates, **options)
+        dispatcher.compile = partial(_compile_alone, dispatcher.compile, function)
+        return cast(Function, dispatcher)
+
+    return compile_lazily
+
+
+def _compile_alone(
+    compile_or_load: Callable[[Any], Any], function: Callable[..., Any], signature: Any
+) -> Any:
+    """One process at a time for each function: the others then load it, and the cache's index stays whole."""
+    lock = CACHE_FOLDER / "locks" / f"{function.__module__}.{function.__name__}"
+    with global_compiler_lock, FileLock(lock):
+        return compile_or_load(signature)
 
 
 def kernel(function: Function) -> Function:

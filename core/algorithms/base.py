@@ -149,6 +149,10 @@ class Algorithm(Options, ABC):
         if shape.weighted and not self.about.weights:
             self.refuse(f"Row weights have no meaning in {self.name}. Leave them out, or use kmeans.")
 
+    def takes_similarities(self) -> bool:
+        """Whether the data is a square matrix of similarities, which is then the space's matrix."""
+        return False
+
     def memory(self, shape: Shape) -> float:
         """Peak bytes of `fit`, beyond the points themselves."""
         return 2 * shape.data_bytes + 100 * shape.n_rows

@@ -45,13 +45,12 @@ class Targets:
         Wide Euclidean data is good to about 12 digits (5 in float32); equal rows give exactly 0.
         """
         stop = len(self.space) if stop is None else min(stop, len(self.space))
-        block: Array
         if not self._wide:
-            block = np.empty((len(queries), stop - start), queries.dtype)
-            _measure_block(self.space.measure, queries, self._tiles, start, stop, block)
-            return block
+            measured = np.empty((len(queries), stop - start), queries.dtype)
+            _measure_block(self.space.measure, queries, self._tiles, start, stop, measured)
+            return measured
         centred = queries - self._origin
-        block = centred @ self._centred[start:stop].T
+        block: Array = centred @ self._centred[start:stop].T
         trusted_share = block.dtype.type(1e-2 if block.dtype == np.float32 else 1e-4)
         norms = np.einsum("ij,ij->i", centred, centred)
         targets = self.space.points[start:stop]

@@ -87,7 +87,7 @@ class Geometry:
                 return np.asarray(points * self.arrays["span"] + self.arrays["origin"])
             case "haversine":
                 x, y, z = points.T
-                return np.column_stack(np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+                return np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]) * (180 / np.pi)
         return np.asarray(points, np.float64)
 
     def pack(self) -> Packed:

@@ -55,6 +55,9 @@ class Space:
         """Other unweighted points, such as centers, under the same distance and dtype."""
         return replace(self, points=kernel_ready(points, self.points.dtype), weights=None)
 
+    def with_weights(self, weights: Floats | None) -> "Space":
+        return replace(self, weights=weights)
+
     def as_float64(self) -> "Space":
         if self.points.dtype == np.float64:
             return self

@@ -62,7 +62,7 @@ def tile_distances(measure: Measure, point: Array, tile: Array, count: int, out:
     if measure.code == SQUARED:
         tile_squared(point, tile, count, out)
     elif measure.code == MANHATTAN:
-        _tile_manhattan(point, tile, count, out)
+        tile_manhattan(point, tile, count, out)
     elif measure.code == CHEBYSHEV:
         _tile_chebyshev(point, tile, count, out)
     elif measure.code == MINKOWSKI:
@@ -109,7 +109,7 @@ def tile_squared(point: Array, tile: Array, count: int, out: Array) -> None:
 
 
 @lean_kernel
-def _tile_manhattan(point: Array, tile: Array, count: int, out: Array) -> None:
+def tile_manhattan(point: Array, tile: Array, count: int, out: Array) -> None:
     for row in range(count):
         out[row] = 0
     fours = len(point) - len(point) % 4
