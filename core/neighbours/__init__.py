@@ -1,0 +1,1 @@
+"""The one neighbour index, its searches, and the spanning trees built on it."""
