@@ -3,6 +3,7 @@
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Literal
+from unicodedata import normalize
 
 from pydantic import BaseModel
 
@@ -60,16 +61,17 @@ class Profile(BaseModel):
             choices = " or ".join(f"'{column.name}'" for column in alike)
             raise CoveyError("unknown_column", f"'{name}' could mean {choices}. Spell it exactly.", pointer)
         names = list(self.positions)
-        by_folded = {_folded(known): known for known in names}
-        close = get_close_matches(_folded(name), by_folded, n=1)
+        by_folded = {folded(known): known for known in names}
+        close = get_close_matches(folded(name), by_folded, n=1)
         listed = ", ".join(f"'{known}'" for known in names[:30]) + ("..." if len(names) > 30 else ".")
         cure = f"Did you mean '{by_folded[close[0]]}'?" if close else f"The columns are {listed}"
         raise CoveyError("unknown_column", f"There is no column '{name}'. {cure}", pointer)
 
     def _alike(self, name: str) -> list[ColumnProfile]:
-        folded = _folded(name)
-        return [column for column in self.columns if _folded(column.name) == folded]
+        wanted = folded(name)
+        return [column for column in self.columns if folded(column.name) == wanted]
 
 
-def _folded(name: str) -> str:
-    return "".join(name.replace("_", " ").split()).casefold()
+def folded(name: str) -> str:
+    """A name without the case, spaces and underscores that differ from one export to the next."""
+    return "".join(normalize("NFKC", name).replace("_", " ").split()).casefold()

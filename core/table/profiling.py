@@ -14,7 +14,7 @@ _BAD_CELLS_KEPT = 3
 _HEAD = 4 * DISTINCT_CAP  # rows that settle most questions without a pass over the rest
 _ROWS_FOR_A_PATTERN = 10  # 1, 2, 3 may well be measurements
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|phone|sku|isbn|ean)$|^id[\W_])|[a-z](ID|Id)$"
+    r"(?i:(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|phone|sku|isbn|ean)$|^id[\W_]|^__index_level)|[a-z](ID|Id)$"
 )
 _CODE = re.compile(r"0\d{2,}|-?\d{16,}")
 _SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code|ref)\.?$|^(index|row|#|unnamed: 0)$")
@@ -126,20 +126,24 @@ def _looks_like(column: Column, profile: ColumnProfile) -> Literal["id", "counte
         return "constant"
     if column.type == "category":
         mostly_unique = n_filled >= _ROWS_FOR_A_PATTERN and (profile.n_distinct or 0) > n_filled / 2
-        return "id" if mostly_unique or _ID_NAME.search(column.name) else None
-    if column.type != "number" or profile.min is None or not _whole(column.numbers()[:_HEAD]):
+        return "id" if mostly_unique or named_as_id(column.name) else None
+    if column.type != "number" or profile.min is None or not all_whole(column.numbers()[:_HEAD]):
         return None
     values = column.numbers()[np.isfinite(column.numbers())]
-    if not _whole(values):
+    if not all_whole(values):
         return None
-    if _ID_NAME.search(column.name) or _spelled_as_code(column):
+    if named_as_id(column.name) or _spelled_as_code(column):
         return "id"
     if _counts_rows(values):
         return "counter"
     return "id" if _serial_numbers(column.name, values) else None
 
 
-def _whole(values: Array) -> bool:
+def named_as_id(name: str) -> bool:
+    return _ID_NAME.search(name) is not None
+
+
+def all_whole(values: Array) -> bool:
     return not (np.floor(values) < values).any()
 
 

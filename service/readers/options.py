@@ -1,13 +1,15 @@
 """What a caller may say about a file, and how much a reader will take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from core.errors import CoveyError
+from core.errors import CoveyError, WarningCode
 from core.schema import Notice, Options
 from core.table import Table
+
+_MAX_WARNINGS = 20
 
 
 class ReadOptions(Options):
@@ -44,6 +46,12 @@ class Limits:
             )
         self.check_bytes(n_rows * n_columns * cell_bytes)
 
+    def check_depth(self, depth: int) -> None:
+        if depth > self.max_depth:
+            raise CoveyError(
+                "too_large", f"Rows are nested over {self.max_depth} deep, the limit. Flatten them."
+            )
+
     def check_bytes(self, n_bytes: int) -> None:
         if n_bytes > self.max_bytes:
             raise CoveyError(
@@ -55,3 +63,23 @@ class Limits:
 class Reading(NamedTuple):
     table: Table
     warnings: list[Notice]
+
+
+@dataclass
+class Context:
+    """One reading's options and limits, and the warnings that it has gathered."""
+
+    options: ReadOptions
+    limits: Limits
+    warnings: list[Notice] = field(default_factory=list)
+    delimiter: str | None = None  # once known: it hints at the decimal mark
+
+    def warn(self, message: str, code: WarningCode = "file_layout") -> None:
+        if len(self.warnings) < _MAX_WARNINGS:
+            self.warnings.append(Notice(code=code, message=message))
+
+
+def excerpt(text: object) -> str:
+    """A caller's text, quoted and cut to fit in a message."""
+    text = str(text).strip()
+    return repr(text[:60] + "..." * (len(text) > 60))

@@ -1,0 +1,54 @@
+"""Bytes to text."""
+
+import codecs
+import io
+
+import chardet
+import numpy as np
+
+from core.errors import CoveyError
+from service.readers.options import Context, excerpt
+
+_CHUNK = 1 << 20
+_NOT_FOR_FILES = {"punycode", "idna", "unicode-escape", "raw-unicode-escape", "undefined"}
+
+
+def as_utf8(content: bytes, declared: str | None, context: Context) -> bytes:
+    """The text in UTF-8 with no byte-order mark. The parsers take that, and check it as they go."""
+    encoding = declared or chardet.detect(_telling_part(content))["encoding"]
+    if encoding is None:
+        raise CoveyError(
+            "unreadable_file",
+            "The file is not text, npy, Parquet or xlsx. If it is text, give its `encoding`.",
+        )
+    try:
+        codec = codecs.lookup(encoding).name
+        if codec in _NOT_FOR_FILES:
+            raise LookupError(codec)
+        if codec not in ("ascii", "utf-8", "utf-8-sig"):
+            text = io.TextIOWrapper(io.BytesIO(content), codec, newline="")
+            content = b"".join(part.encode() for part in iter(lambda: text.read(_CHUNK), ""))
+    except UnicodeError as error:
+        raise wrong_encoding(encoding) from error
+    except (LookupError, ValueError) as error:
+        detail = f"There is no text encoding {excerpt(encoding)}. Try utf-8, utf-16, cp1252 or gb18030."
+        raise CoveyError("invalid_request", detail) from error
+    if not declared and not codec.startswith(("ascii", "utf")):
+        context.warn(f"The text was read as {encoding}. If letters look wrong, give the file's `encoding`.")
+    return content.removeprefix(codecs.BOM_UTF8)
+
+
+def wrong_encoding(encoding: str) -> CoveyError:
+    return CoveyError(
+        "unreadable_file", f"The text is not valid {encoding}. Give the file's `encoding`, such as cp1252."
+    )
+
+
+def _telling_part(content: bytes) -> bytes:
+    """The detector reads only so much, and a long file's first accent may come late."""
+    octets = np.frombuffer(content, np.uint8)
+    for start in range(0, len(octets), _CHUNK):
+        if (chunk := octets[start : start + _CHUNK]).max() >= 128:
+            begin = max(0, start + int((chunk >= 128).argmax()) - 4096) // 4 * 4
+            return content[begin : begin + _CHUNK]
+    return content[:4096]
