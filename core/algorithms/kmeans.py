@@ -9,7 +9,6 @@ from pydantic import Field
 from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Shape, TakesK
 from core.arrays import Floats, Labels
 from core.centers import centers_of
-from core.distances.blocks import WIDE_FEATURES
 from core.distances.names import FLAT_DISTANCES, SPHERICAL_DISTANCES
 from core.distances.space import Space
 from core.distances.tiles import HALF
@@ -89,9 +88,9 @@ class KMeans(TakesK):
         return len(self.init) if isinstance(self.init, list) else super().largest_k
 
     def memory(self, shape: Shape) -> float:
-        k, wide = self.largest_k, shape.n_features >= WIDE_FEATURES
+        k = self.largest_k
         copies = (self.init is not None) + 2 * (shape.distance == "manhattan")
-        bounds = table_bytes(shape.n_rows, k, shape.data_bytes) if wide else 0
+        bounds = table_bytes(shape.n_rows, k, shape.data_bytes)
         sample = 3 * min(shape.n_rows, _search_size(k)) * shape.n_features * shape.itemsize
         return copies * shape.data_bytes + bounds + sample + 32 * k * k + (60 + 100 * copies) * shape.n_rows
 

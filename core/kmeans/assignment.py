@@ -82,18 +82,19 @@ def _list_due(
     rows: Indices,
     before: Labels,
 ) -> int:
-    count = np.uint64(0)  # unsigned indices need no check for wrapping round
-    for row in range(np.uint64(start), np.uint64(stop)):
-        rows[count], before[count] = row, labels[row]
-        count += np.uint64(take_all or due[row] < spent[np.uint32(labels[row])])
-    return int(np.int64(count))
+    count = 0
+    for row in range(np.uint64(start), np.uint64(stop)):  # unsigned, so that no index can wrap round
+        if take_all or due[row] < spent[np.uint32(labels[row])]:
+            rows[count], before[count] = row, labels[row]
+            count += 1
+    return count
 
 
 @lean_kernel
 def _keep_changed(labels: Labels, rows: Indices, before: Labels, count: int) -> int:
     kept = 0
     for position in range(count):
-        row, was = rows[position], before[position]
-        rows[kept], before[kept] = row, was
-        kept += labels[row] != was
+        if labels[rows[position]] != before[position]:
+            rows[kept], before[kept] = rows[position], before[position]
+            kept += 1
     return kept

@@ -42,7 +42,10 @@ class Solution:
 
 
 def assign(space: Space, centers: Floats) -> Assignment:
-    return (WideAssignment if is_wide(space) else NarrowAssignment)(space, np.array(centers, np.float64))
+    # With many centers, a bound for each pays from fewer features on.
+    crowded = space.measure.code == SQUARED and space.n_features >= 12 and len(centers) >= 150
+    kind = WideAssignment if crowded or is_wide(space) else NarrowAssignment
+    return kind(space, np.array(centers, np.float64))
 
 
 def lloyd(
@@ -88,7 +91,7 @@ def _costs(space: Space, labels: Labels, centers: Floats) -> Floats:
 
 
 def _variance(assignment: Assignment, totals: "_Totals") -> float:
-    """Per feature: the data's, but at most k times that within clusters, which far-apart groups would dwarf."""
+    """Per feature: the data's, capped at k times that within clusters, lest far-apart groups inflate it."""
     space, weights = assignment.space, totals.weights
     squares = np.square(assignment.distances, dtype=np.float64)
     within = (squares.sum() if space.weights is None else squares @ space.weights) / weights.sum()

@@ -56,11 +56,11 @@ class NarrowAssignment(Assignment):
     def _look_at(self, rows: Indices, centers: Points, stretch: int) -> None:
         if self._look_at_all:
             self._radii[stretch], self._growth = 0, 0.0
-        work = np.empty((centers.shape[1] + 3, TILE_ROWS), centers.dtype)
+        work = np.empty((centers.shape[1] + 7, TILE_ROWS), centers.dtype)
         _look_at(
             self.power == 1, self.space.points, centers, rows, self._nearby, self._gaps, self._counts,
             self._closest, self._spent, self._rounding, self.labels, self.distances, self._due,
-            self._radii[stretch], work, np.empty(len(rows) + len(centers) + 1 + TILE_ROWS, np.int64),
+            self._radii[stretch], work, np.empty(len(rows) + len(centers) + 5, np.int64),
         )  # fmt: skip
 
 
@@ -136,8 +136,8 @@ def _look_at(
     spare: Indices,
 ) -> None:
     k = len(centers)
-    costs, best, second, tile = work[0], work[1], work[2], work[3:]
-    winners, ends, grouped = spare[:TILE_ROWS], spare[TILE_ROWS:], spare[TILE_ROWS + k + 1 :]
+    costs, best, second, winners, tile = work[:4], work[4], work[5], work[6], work[7:]
+    rivals, ends, grouped = spare[:4], spare[4:], spare[k + 5 :]
     _group(rows, labels, k, ends, grouped)
     for cluster in range(k):
         for first in range(ends[cluster - 1] if cluster else 0, ends[cluster], TILE_ROWS):
@@ -152,16 +152,20 @@ def _look_at(
             for slot in range(count):
                 winners[slot], second[slot], farthest = cluster, np.inf, max(farthest, best[slot])
             reach = 1.001 * (2 * (farthest if manhattan else np.sqrt(farthest)) + closest[cluster])
+            waiting = 0
             for position in range(counts[cluster]):
                 if gaps[cluster, position] <= reach:
-                    other = nearby[cluster, position]
-                    _tile_costs(manhattan, centers[other], tile, count, costs)
-                    _keep_two_best(costs, other, count, best, second, winners)
+                    rivals[waiting] = nearby[cluster, position]
+                    _tile_costs(manhattan, centers[rivals[waiting]], tile, count, costs[waiting])
+                    waiting += 1
+                if waiting == 4 or (waiting and position == counts[cluster] - 1):
+                    _keep_two_best(costs, rivals, waiting, count, best, second, winners)
+                    waiting = 0
             if not manhattan:
                 for slot in range(count):
                     best[slot], second[slot] = np.sqrt(best[slot]), np.sqrt(second[slot])
             for slot in range(count):
-                row, winner = batch[slot], winners[slot]
+                row, winner = batch[slot], int(winners[slot])
                 labels[row], distances[row] = winner, best[slot]
                 due[row] = spent[winner] + (second[slot] * (1 - rounding) - best[slot])
                 radii[winner] = max(radii[winner], best[slot])
@@ -183,12 +187,20 @@ def _group(rows: Indices, labels: Labels, k: int, ends: Indices, grouped: Indice
 
 @lean_kernel
 def _keep_two_best(
-    costs: Array, center: int, count: int, best: Array, second: Array, winners: Indices
+    costs: Array, rivals: Indices, waiting: int, count: int, best: Array, second: Array, winners: Array
 ) -> None:
+    """Four rivals to one store: one at a time compiles to masked stores, which some processors do slowly."""
+    for unused in range(waiting, 4):
+        for slot in range(count):
+            costs[unused, slot] = np.inf
+    as_cost = costs.dtype.type
+    names = (as_cost(rivals[0]), as_cost(rivals[1]), as_cost(rivals[2]), as_cost(rivals[3]))
     for slot in range(count):
-        cost, held = costs[slot], best[slot]
-        loser = held if held > cost else cost
-        second[slot] = loser if loser < second[slot] else second[slot]
-        best[slot] = cost if cost < held else held
-        # Arithmetic, since a masked store is very slow on some processors.
-        winners[slot] ^= (winners[slot] ^ center) & -np.int64(cost < held)
+        least, runner_up, winner = best[slot], second[slot], winners[slot]
+        for rival in range(4):
+            cost = costs[rival, slot]
+            loser = least if least > cost else cost
+            runner_up = loser if loser < runner_up else runner_up
+            winner = names[rival] if cost < least else winner
+            least = cost if cost < least else least
+        best[slot], second[slot], winners[slot] = least, runner_up, winner

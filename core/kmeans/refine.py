@@ -60,7 +60,7 @@ def split_worst(solution: Solution, count: int, rng: np.random.Generator) -> Flo
 
 
 def _without_least_useful(solution: Solution, k: int) -> Floats:
-    """The k centers that would be missed most. Twins each look useless, so a removed one's nearest is kept."""
+    """The k centers that would be missed most. Twins each look useless, so only one of a pair goes."""
     space, centers = solution.space, solution.centers
     assignment = assign(space, centers)
     first, second = assignment.two_nearest()

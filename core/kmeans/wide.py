@@ -147,8 +147,9 @@ def _settle(
             # The most promising center goes first: it usually rules out the rest.
             doubts, limit = 0, np.float32(best * scale * _SAFETY)
             for center in range(k):
-                doubtful[doubts] = center
-                doubts += bounds[center] - journeys[center] < limit
+                if bounds[center] - journeys[center] < limit:
+                    doubtful[doubts] = center
+                    doubts += 1
             if doubts > most_doubts:
                 left[left_count] = row
                 left_count += 1

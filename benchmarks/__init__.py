@@ -1,0 +1,1 @@
+"""Covey over HTTP, timed beside its peers. Run `make bench`."""
