@@ -28,7 +28,9 @@ _ROWS_WORTH_THREADS = 20_000
 _HEAD = 2000
 _POWERS_OF_TEN = 10.0 ** np.arange(1, 17)
 _CODE = r"^(0[0-9]|\+[0-9]{6,}$|-?[0-9]{16,}$)"
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha|datetime|timestamp)($|[\W_])|_at$)|[a-z]Date$|日期")
+_DATE_NAME = re.compile(
+    r"(?i:(^|[\W_])(date|datum|fecha|datetime|timestamp|dob|born|joined|signup)($|[\W_])|_at$)|[a-z]Date$|日期"
+)
 _TIME_NAME = re.compile(r"(?i)^(time|ts|created|updated|modified)$|_ts$")
 _DAY_NUMBERS = [(10_000, 60_000), (1900_01_01, 2100_12_31)]  # a spreadsheet's serial days, and 20240131
 _EPOCHS = [(3e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]

@@ -1,6 +1,7 @@
 """Recognises a file's format, by its content first since clients often declare the wrong type."""
 
 import gzip
+import re
 import zlib
 from email.message import Message
 from pathlib import Path
@@ -39,6 +40,7 @@ _FOREIGN_SIGNATURES = {
     b"BZh91AY": "compressed with bzip2",
 }
 _FOREIGN_TYPES = ("image/", "audio/", "video/", "text/html", "text/xml", "application/xml", "application/pdf")
+_COMMENTS = re.compile(rb"(?m)^\s*(#|//|```)[^\r\n]*")
 _READERS = {
     "CSV": (read_delimited, {"delimiter", "decimal", "header", "encoding"}),
     "JSON": (read_json, {"decimal", "encoding"}),
@@ -110,7 +112,8 @@ def _binary_format(content: bytes, media_type: str) -> str | None:
 
 
 def _text_format(text: bytes, media_type: str) -> str:
-    start = b"".join(text[:1000].split()).lower()
+    # JSON below a comment is refused as JSON, where the CSV reader would make nonsense of it.
+    start = b"".join(_COMMENTS.sub(b"", text[:4096]).split()).lower()
     if start.startswith((b"<!doctype", b"<html", b"<?xml")):
         raise _unsupported("HTML or XML")
     if start.startswith((b"{", b"[[", b"[{")):

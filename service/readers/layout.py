@@ -21,7 +21,7 @@ HEAD_ROWS = 100  # the header is looked for among these
 NOTE = re.compile(
     r"(?i)#(?!n/?a\b|\w+[!?/]|\w+$)|```|(source|notes?|generated|exported)\b.*[: ]|\(\d+ rows?\b"
 )
-_UNIT_CELL = re.compile(rf"{UNIT}|[\[(]\D.*[\])]|-|(?i:units?)")
+_UNIT_CELL = re.compile(rf"{UNIT}|[\[(]\D.*[\])]|-+|(?i:units?)")
 _TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|合计|总计|合計|итого):?")
 _COLUMNS_EXAMINED = 200
 
@@ -136,7 +136,7 @@ def _numbers_are_names(row: Row, below: Sequence[Row], numeric: list[int], conte
 def _holds_units(row: Row, numeric: list[int]) -> bool:
     cells = [cell for cell in row if cell]
     numbers, words = _split(row, numeric)
-    if numbers or not numeric or not cells or set(row) == {"-"}:
+    if numbers or not numeric or not cells or row == ["-"]:
         return False
     n_units = sum(bool(_UNIT_CELL.fullmatch(cell)) for cell in cells)
     return n_units == len(cells) or (len(words) >= 2 and 2 * n_units >= len(cells))

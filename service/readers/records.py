@@ -34,6 +34,7 @@ def read_inline(data: Any, limits: Limits) -> Reading:
 
 def read_json(content: bytes, context: Context) -> Table:
     """One document, or one on each line."""
+    content = content if b"\n" in content else content.replace(b"\r", b"\n")
     context.limits.check_bytes(_BYTES_PER_VALUE * (content.count(b",") + content.count(b"\n")))
     lines = ((number, line) for number, line in enumerate(io.BytesIO(content), 1) if not line.isspace())
     first, second = next(lines, None), next(lines, None)

@@ -1,14 +1,15 @@
 """Cells of text: which are blank, and whether a column of them holds dates, prose, booleans or levels."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.table import Column, Spelling
+from core.table.profiling import named_as_id
 from service.readers.options import Context, excerpt
 
 SPACES = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -90,8 +91,7 @@ def word_column(name: str, text: pa.Array, sample: Sequence[str], context: Conte
         if lowered and set(lowered) <= {no, yes} and (len(no) > 1 or len(set(lowered)) == 2):
             values = np.array([*(level == yes for level in lowered), np.nan])[spelling.codes]
             return Column(name, "boolean", values, spelling)
-    _warn_of_near_twins(name, spelling.levels(), context)
-    return Column(name, "category", spelling=spelling)
+    return Column(name, "category", spelling=_without_slips(name, spelling, context))
 
 
 def _is_prose(sample: Sequence[str], spelling: Spelling) -> bool:
@@ -104,27 +104,39 @@ def _is_prose(sample: Sequence[str], spelling: Spelling) -> bool:
     return spelling.n_levels > 100 and mean_words >= 3.5
 
 
+def _relabelled(spelling: Spelling, levels: Sequence[str]) -> Spelling:
+    merged = Spelling.of(levels)
+    return merged._replace(codes=np.append(merged.codes, np.int32(-1))[spelling.codes])
+
+
 def _composed(spelling: Spelling) -> Spelling:
     """Levels that look the same are the same, however their accents and spaces are stored."""
     if spelling.utf8.max(initial=0) < 128:
         return spelling
-    merged = Spelling.of(
-        [unicodedata.normalize("NFC", level).replace("\xa0", " ") for level in spelling.levels()]
+    return _relabelled(
+        spelling, [normalize("NFC", level).replace("\xa0", " ") for level in spelling.levels()]
     )
-    return merged._replace(codes=np.append(merged.codes, np.int32(-1))[spelling.codes])
 
 
-def _warn_of_near_twins(name: str, levels: list[str], context: Context) -> None:
-    """They stay apart, since `a1` and `A1` may be two ids."""
-    seen: dict[str, str] = {}
-    for level in levels:
-        twin = seen.setdefault(
-            " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip("."), level
-        )
-        if twin != level:
-            context.warn(
-                f"Column {excerpt(name)} has both {excerpt(twin)} and {excerpt(level)}, which count as two "
-                "levels. If they are one, spell them alike.",
-                "mixed_column",
-            )
-            return
+def _without_slips(name: str, spelling: Spelling, context: Context) -> Spelling:
+    """A rare `oslo` among many `Oslo` is a slip. Otherwise both stay: `a1` and `A1` may be two ids."""
+    levels = spelling.levels()
+    counts = np.bincount(spelling.codes + 1, minlength=len(levels) + 1)[1:]
+    commonest: dict[str, int] = {}
+    news = []
+    for code in np.argsort(-counts, kind="stable").tolist():
+        level = levels[code]
+        twin = commonest.setdefault(" ".join(normalize("NFKC", level).casefold().split()).rstrip("."), code)
+        if twin == code:
+            continue
+        if len(level) > 2 and 4 * counts[code] <= counts[twin] and not named_as_id(name):
+            levels[code] = levels[twin]
+            news.append(f"{excerpt(level)} was read as {excerpt(levels[twin])}")
+        else:
+            news.append(f"{excerpt(level)} and {excerpt(levels[twin])} count as two levels")
+    if not news:
+        return spelling
+    context.warn(
+        f"Column {excerpt(name)} has levels spelled almost alike: {'; '.join(news[:5])}.", "mixed_column"
+    )
+    return _relabelled(spelling, levels)
