@@ -98,7 +98,7 @@ def _shared_silhouettes(space: Space, labelings: list[Labels], run: Run, size: i
             block = targets.reduced(space.points[part], start, stop)
             _add_by_cell(space.measure, block, weights[part], slots[part], ends_cell[part], running, sums)
         own = slots[start:stop], np.arange(stop - start)[:, None]
-        own_sums, means = sums[own], sums / totals[:, None]
+        own_sums, means = sums[own], sums / np.where(totals > 0, totals, 1.0)[:, None]
         means[own] = means[totals == 0] = np.inf
         nearest_means = np.minimum.reduceat(means, noise_slots).T
         return weights[start:stop] @ silhouettes(own_sums, others[start:stop], nearest_means)
