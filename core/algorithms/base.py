@@ -27,6 +27,7 @@ InternalMetric = Literal[
     "scatter_log_det",
     "margin",
 ]
+Criterion = Literal["elbow", "gap", "bic", InternalMetric]
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ class KRange(Options):
     min: Count = 2
     max: Count | None = None
     """Omitted: 20, or as many as the rows allow."""
-    by: Literal["elbow", "gap", "bic", InternalMetric] | None = None
+    by: Criterion | None = None
     """Omitted: `bic` for a mixture, else `silhouette`."""
     min_improvement: float | None = Field(None, gt=0, lt=1)
     """With `elbow`: stop where one more cluster gains less than this share."""
