@@ -235,3 +235,7 @@ class TakesK(Algorithm):
         """
         for k in ks:
             yield self.having(k=k).fit(space, run.quiet())
+
+    def refit(self, swept: Fit, space: Space, run: Run, frame: Frame) -> Fit:
+        """What `fit` gives for the winner of a sweep. Override it if that is what `sweep` gave already."""
+        return self.fit(space, run, frame)

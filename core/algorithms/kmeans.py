@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from core.algorithms.agglomerative import Agglomerative
 from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Shape, TakesK
 from core.arrays import Floats, Labels
 from core.centers import centers_of
@@ -176,8 +177,6 @@ class KMeans(TakesK):
                 self.refuse(f"Each center in init needs {space.n_features} values, one per feature.", "init")
             return centers
         if self.init == "ward":
-            from core.algorithms.agglomerative import Agglomerative
-
             flat = Space(space.as_float64().points, weights=space.weights)
             return centers_of(space, Agglomerative(k=k, linkage="ward").fit(flat, Run()).labels, k)
         return space.points[seed_rows(space, k, self.init or "kmeans++", rng)].astype(np.float64)

@@ -4,8 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.algorithms.base import Candidate, Criterion, InternalMetric, Fit, Frame, KRange, Selection, Shape, TakesK
-from core.arrays import Floats
+from core.algorithms.base import (
+    Candidate,
+    Criterion,
+    Fit,
+    Frame,
+    InternalMetric,
+    KRange,
+    Selection,
+    Shape,
+    TakesK,
+)
 from core.distances.names import MINKOWSKI_FAMILY, WITHOUT_COORDINATES
 from core.distances.space import Space
 from core.labels import cluster_count
@@ -16,7 +25,9 @@ from core.selection.curves import Verdict
 
 
 def _criterion(algorithm: TakesK, choice: KRange) -> Criterion:
-    return choice.by or ("elbow" if choice.min_improvement else "bic" if _reports(algorithm, "bic") else "silhouette")
+    return choice.by or (
+        "elbow" if choice.min_improvement else "bic" if _reports(algorithm, "bic") else "silhouette"
+    )
 
 
 def _reports(algorithm: TakesK, *fields: str) -> bool:
@@ -67,7 +78,7 @@ def range_seconds(algorithm: TakesK, choice: KRange, shape: Shape) -> float:
 
 
 def range_memory(algorithm: TakesK, choice: KRange, shape: Shape) -> float:
-    return 4 * _count(algorithm, choice, shape) * shape.n_rows
+    return 12 * _count(algorithm, choice, shape) * shape.n_rows
 
 
 def choose_k(algorithm: TakesK, choice: KRange, space: Space, run: Run, frame: Frame) -> Fit:
@@ -79,7 +90,7 @@ def choose_k(algorithm: TakesK, choice: KRange, space: Space, run: Run, frame: F
     swept = range(ks[0] - lead_in, ks.stop)
     fits = []
     for fit in algorithm.sweep(space, run.part(0, 0.6), swept):
-        fits.append(Fit(fit.algorithm, fit.labels, details=fit.details))
+        fits.append(fit)
         run.progress(0.6 * len(fits) / len(swept))
     verdict = _judge(by, algorithm, choice, space, fits, lead_in, run.part(0.6, 0.85))
     chosen = ks[verdict.winner]
@@ -91,8 +102,11 @@ def choose_k(algorithm: TakesK, choice: KRange, space: Space, run: Run, frame: F
         scored(algorithm.having(k=k).as_spec(), score, cluster_count(fit.labels))
         for k, fit, score in zip(ks, fits[lead_in:], verdict.scores, strict=True)
     ]
-    selection = Selection(by=by, candidates=candidates, chosen=verdict.winner, reason=f"k = {chosen} {verdict.reason}.")
-    return replace(algorithm.having(k=chosen).fit(space, run.part(0.85, 1), frame), selection=selection)
+    selection = Selection(
+        by=by, candidates=candidates, chosen=verdict.winner, reason=f"k = {chosen} {verdict.reason}."
+    )
+    winner = algorithm.having(k=chosen).refit(fits[lead_in + verdict.winner], space, run.part(0.85, 1), frame)
+    return replace(winner, selection=selection)
 
 
 def _judge(
@@ -108,5 +122,7 @@ def _judge(
 
 
 def scored(algorithm: dict[str, object], score: float, n_clusters: int) -> Candidate:
-    note = None if np.isfinite(score) else "The score is " + ("undefined." if np.isnan(score) else "infinite.")
+    note = (
+        None if np.isfinite(score) else "The score is " + ("undefined." if np.isnan(score) else "infinite.")
+    )
     return Candidate(algorithm=algorithm, score=None if note else score, n_clusters=n_clusters, note=note)

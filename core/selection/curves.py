@@ -35,8 +35,12 @@ def best_by_metric(name: InternalMetric, space: Space, labelings: Sequence[Label
 
 
 def lowest_bic(fits: list[Fit]) -> Verdict:
-    scores = np.array([dict(fit.details or {})["bic"] for fit in fits])
-    return Verdict(scores, int(scores.argmin()), "has the lowest BIC")
+    """A collapsed component's likelihood is set by the variance floor, so fits with fewest of them go first."""
+    details = [dict(fit.details or {}) for fit in fits]
+    scores = np.array([each["bic"] for each in details])
+    winner = int(np.lexsort((scores, [len(each["collapsed"] or ()) for each in details]))[0])
+    among = "" if winner == scores.argmin() else " of the fits with fewest collapsed components"
+    return Verdict(scores, winner, f"has the lowest BIC{among}")
 
 
 def elbow(space: Space, fits: list[Fit], lead_in: int, min_improvement: float | None) -> Verdict:
@@ -71,9 +75,10 @@ def gap(algorithm: TakesK, space: Space, fits: list[Fit], run: Run) -> Verdict:
     gaps = expected.mean(axis=0) - _log_spread(space, [fit.labels for fit in fits])
     gaps[np.array(ks) >= rows] = np.nan  # a cluster for each row leaves no error to compare
     best = int(np.nan_to_num(gaps, nan=-np.inf).argmax())
-    tolerance = expected[:, best].std() * np.sqrt(1 + 1 / GAP_REFERENCES)
+    # Two, since the widest of many gaps is wide by chance alone.
+    tolerance = 2 * expected[:, best].std() * np.sqrt(1 + 1 / GAP_REFERENCES)
     winner = int((gaps >= gaps[best] - tolerance).argmax())
-    return Verdict(gaps, winner, "is the smallest within one standard error of the widest gap")
+    return Verdict(gaps, winner, "is the smallest within two standard errors of the widest gap")
 
 
 def _sse(space: Space, labelings: list[Labels]) -> Floats:

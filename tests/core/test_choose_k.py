@@ -45,7 +45,9 @@ def test_the_gap_finds_one_cluster_in_uniform_data():
     assert choose(rows, {"min": 1, "max": 6, "by": "gap"})[0].algorithm.k == 1
 
 
-@pytest.mark.parametrize(("k", "chosen"), [({"max": 3, "by": "calinski_harabasz"}, 3), ({"min": 6, "max": 9}, 6)])
+@pytest.mark.parametrize(
+    ("k", "chosen"), [({"max": 3, "by": "calinski_harabasz"}, 3), ({"min": 6, "max": 9}, 6)]
+)
 def test_a_winner_at_the_edge_is_flagged(k, chosen):
     fit, warnings = choose(FIVE[:300] if "min" in k else FIVE[np.r_[0:120, 240:300]], k)
     assert (fit.algorithm.k, warnings) == (chosen, ["k_at_edge"])
