@@ -170,11 +170,6 @@ def magnitude(builder: Any, lanes: Any) -> Any:
 
 
 @_instruction(_lanes)
-def root(builder: Any, lanes: Any) -> Any:
-    return _call(builder, f"sqrt.v{LANES}f64", _VECTOR, lanes)
-
-
-@_instruction(_lanes)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call(builder, f"fmuladd.v{LANES}f64", _VECTOR, *(_spread(builder, value) for value in (a, b, c)))
 
@@ -204,6 +199,13 @@ def bit_count(builder: Any, bits: Any) -> Any:
 @_instruction(types.int64)
 def first_lane(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.true_bit)
+
+
+@_instruction(types.boolean)
+def replace_if(builder: Any, array: Any, place: Any, expected: Any, number: Any) -> Any:
+    """Atomically, in an int32 array. Returns whether `expected` was still there."""
+    old, new = builder.trunc(expected, _INT32), builder.trunc(number, _INT32)
+    return builder.extract_value(builder.cmpxchg(builder.gep(array.data, [place]), old, new, "seq_cst"), 1)
 
 
 @_instruction(_bits)

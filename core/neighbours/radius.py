@@ -3,7 +3,7 @@
 import numpy as np
 
 from core.arrays import Floats, Indices, Labels
-from core.distances.tiles import expand, reduced_limit
+from core.distances.tiles import ARC, EARTH_RADIUS, HALF, ROOT, Measure, expand, reduced_limit
 from core.jit import lean_kernel
 from core.neighbours.index import Index, Tree
 from core.neighbours.lanes import LANES, bit_count, each_lane
@@ -16,6 +16,15 @@ _NOTHING = np.empty(0)
 def radius_including(index: Index, distance: float) -> float:
     """The radius at which a search finds all that is at most this true distance away."""
     return float(np.nextafter(reduced_limit(index.space.measure, float(distance)), np.inf))
+
+
+def roughly_reduced(measure: Measure, distances: Floats) -> Floats:
+    """The inverse of `expanded`, up to rounding. It keeps rising past half way round the Earth."""
+    if measure.expansion == ARC:
+        angles = distances / (2 * EARTH_RADIUS)
+        chords = np.sin(np.minimum(angles, np.pi / 2)) + np.maximum(angles - np.pi / 2, 0)
+        return np.asarray((2 * EARTH_RADIUS * chords) ** 2)
+    return distances**2 if measure.expansion == ROOT else distances * (2 if measure.expansion == HALF else 1)
 
 
 def weight_within(index: Index, radius: float, run: Run, enough: float = np.inf) -> Floats:

@@ -79,11 +79,18 @@ def cheapest_exits(index: Index, components: Labels, cores: Floats) -> Floats:
     return _search_round(index, exits, int(components.max()) + 1, idle=_MIXED)[0]
 
 
+def node_components(tree: Tree, components: Labels) -> Labels:
+    """For each node, the component that all its positions share, or -1."""
+    shared = np.full(len(tree.low), _MIXED, np.int32)
+    _mark_nodes(components, shared)
+    return shared
+
+
 def _no_exits(index: Index, components: Labels, cores: Floats) -> _Exits:
     node_cores = index.by_node(cores, np.minimum, np.inf)
     targets, costs = np.full(len(index), -1, np.int32), np.full(len(index), np.inf)
-    node_components = np.full(len(node_cores), _MIXED, np.int32)
-    return _Exits(components, cores, targets, costs, cores[: len(index)].copy(), node_components, node_cores)
+    unmarked = np.empty(0, np.int32)
+    return _Exits(components, cores, targets, costs, cores[: len(index)].copy(), unmarked, node_cores)
 
 
 def _boruvka(index: Index, cores: Floats, lists: Neighbours, run: Run) -> Edges:
@@ -116,7 +123,7 @@ def _search_round(index: Index, exits: _Exits, count: int, idle: int) -> tuple[F
     """Each component's least cost, and the position whose edge has it (-1 for the idle one)."""
     best, holders = np.full(count, np.inf), np.full(count, -1, np.int32)
     _take_cheapest(exits, best, holders)
-    _mark_nodes(exits.components, exits.node_components)
+    exits = exits._replace(node_components=node_components(index.tree, exits.components))
     if idle != _MIXED:
         best[idle], holders[idle] = 0.0, -1
     # Looking a little further than needed spares most rows the next round's search.

@@ -1,6 +1,7 @@
 """Awkward inputs for the neighbour index and all that is built on it, with distances by brute force."""
 
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist
 
 from core.distances.blocks import pairwise
@@ -11,6 +12,9 @@ SHAPES = ("blobs", "grid", "duplicates", "skewed", "offset", "wide", "line")
 CASES = [(shape, "euclidean") for shape in SHAPES]
 CASES += [("blobs", distance) for distance in ALL_DISTANCES if distance != "euclidean"]
 CASES += [("grid", "manhattan"), ("duplicates", "gower"), ("wide", "chebyshev")]
+
+every_case = pytest.mark.parametrize(("shape", "distance"), CASES)
+every_reference = pytest.mark.parametrize("name", ["blobs2d", "overlap5d"])
 
 
 def points_of(shape, size, rng):

@@ -18,16 +18,14 @@ from core.neighbours.spanning import reachability_tree, spanning_tree
 from core.run import Run
 from core.threads import using_threads
 from tests.core.density_inputs import (
-    CASES,
     between_values,
     case,
     core_distances_of,
+    every_case,
     mutual_reachability,
     points_of,
 )
 from tests.support import space_of
-
-every_case = pytest.mark.parametrize(("shape", "distance"), CASES)
 
 
 def assert_close(actual, expected):
