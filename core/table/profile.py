@@ -26,7 +26,7 @@ class ColumnProfile(BaseModel):
     n_missing: int = 0
     first_missing: int | None = None  # a row
     n_bad: int = 0  # cells of a number or list column that hold no finite number: "12 kg", infinity
-    bad_cells: list[BadCell] = []  # the first few
+    bad_cells: tuple[BadCell, ...] = ()  # the first few
     min: float | None = None  # of the finite values
     max: float | None = None
     n_distinct: int | None = None  # numbers are counted up to DISTINCT_CAP; None for a list and in a matrix

@@ -91,7 +91,9 @@ def _survey(text: Text) -> _Surveyed:
         cells = strings.trimmed(cells)
     filled = cells if plain is not None else strings.without(cells, strings.BLANKS_AMONG_NUMBERS)
     sample = strings.sample_of(filled if text.known is None else filled.filter(np.isnan(text.known)))
-    survey = Survey.of(sample)
+    survey = Survey.of(sample if plain is None else sample[:10])
+    if survey.doubtful and not survey.decimal:
+        survey = Survey.of(sample)
     if plain is not None:
         survey = survey._replace(share=1.0)
     elif text.known is not None:
@@ -102,8 +104,10 @@ def _survey(text: Text) -> _Surveyed:
 
 def _typed(surveyed: _Surveyed, marks: set[str], context: Context) -> Column:
     (name, cells, quoted, known), sample, survey, values = surveyed
+    if not sample and known is None:  # `None` on its own is a level, as in one row sent for prediction
+        sample = strings.sample_of(strings.without(cells, strings.BLANKS))
     if sample and survey.share < 0.5:
-        return _not_numbers(surveyed, context)
+        return _not_numbers(surveyed._replace(sample=sample), context)
     decimal = choose_decimal(name, survey, marks, context)
     if values is None or decimal != "." or np.count_nonzero(np.isnan(values)) > cells.null_count:
         cells = strings.without(cells, strings.BLANKS_AMONG_NUMBERS)

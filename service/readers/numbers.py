@@ -26,11 +26,9 @@ _GROUP_MARKS = {".": ",' ", ",": ".' "}
 
 
 def _grammar(decimal: str) -> str:
-    """Groups are of three digits, or of two before the last as in India."""
-    group = f"[{_GROUP_MARKS[decimal]}]"
-    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}})"
-    if decimal == ",":
-        whole = whole.rpartition("|")[0] + ")"
+    indian = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""  # 12,34,567
+    groups = "|".join(f"(?:[{mark}][0-9]{{3}})+" for mark in _GROUP_MARKS[decimal])
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{groups}){indian})"
     return f"^[-+]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 

@@ -1,7 +1,7 @@
 """A program of its own: reads a workbook on standard input, and prints its sheets as lines of JSON.
 
-A workbook of a few hundred bytes with a cell in each far corner makes the parser ask for gigabytes, and
-abort when it gets none. So it runs here, under a memory limit, rather than inside the gateway.
+A tiny workbook with two cells far apart, or one long text in every cell, makes the parser ask for gigabytes,
+and abort when it gets none. So it runs here, under a memory limit, rather than inside the gateway.
 """
 
 import io
@@ -11,9 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 import orjson
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-DAMAGED = 3  # an exit status
 _OWN_MEMORY = 256 << 20
 
 
@@ -36,13 +35,10 @@ def main(max_bytes: int) -> None:
         if about.typ == SheetTypeEnum.WorkSheet:
             hidden = about.visible != SheetVisibleEnum.Visible
             output.write(orjson.dumps({"name": about.name, "hidden": hidden}) + b"\n")
-            sheet = workbook.get_sheet_by_name(about.name)
+            sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
             for row in sheet.to_python(preserve_errors=True, empty_as_none=True):
                 output.write(orjson.dumps([_plain(cell) for cell in row]) + b"\n")
 
 
 if __name__ == "__main__":
-    try:
-        main(int(sys.argv[1]))
-    except CalamineError:
-        sys.exit(DAMAGED)
+    main(int(sys.argv[1]))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from unicodedata import normalize
 
 import numpy as np
@@ -33,6 +34,7 @@ BLANKS_AMONG_NUMBERS = BLANKS | {
 BLANKS_AMONG_NUMBERS |= {"\N{EN DASH}", "\N{EM DASH}"}
 
 _SAMPLE = 200
+_PLACES = np.arange(_SAMPLE) * (5**0.5 - 1) / 2 % 1  # evenly spread, and in step with no pattern of rows
 _LEVELS_COMPARED = 2000
 _BOOLEANS = [("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t")]
 _MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
@@ -51,15 +53,20 @@ def trimmed(text: pa.Array) -> pa.Array:
 
 
 def without(text: pa.Array, blanks: frozenset[str]) -> pa.Array:
-    is_blank = pc.is_in(text, pa.array(blanks, text.type))
+    is_blank = pc.is_in(text, options=_lookup(blanks))
     return pc.if_else(is_blank, None, text) if is_blank.true_count else text
+
+
+@cache
+def _lookup(cells: frozenset[str]) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array(cells, pa.large_string()))
 
 
 def sample_of(text: pa.Array) -> list[str]:
     """Filled cells from all over the column."""
     filled = text.drop_null()
     if len(filled) > _SAMPLE:
-        filled = filled.take(np.random.default_rng(0).choice(len(filled), _SAMPLE, replace=False))
+        filled = filled.take((_PLACES * len(filled)).astype(np.int64))
     return list(filled.to_pylist())
 
 

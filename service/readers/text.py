@@ -10,12 +10,18 @@ from core.errors import CoveyError
 from service.readers.options import Context, excerpt
 
 _CHUNK = 1 << 20
+# Unicode and the common Windows code pages. With rarer ones on offer, a few accents mislead the detector.
+_DETECTED = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("gb18030", "big5hkscs", "cp932", "cp949", "cp874"),
+]
 _NOT_FOR_FILES = {"punycode", "idna", "unicode-escape", "raw-unicode-escape", "undefined"}
 
 
 def as_utf8(content: bytes, declared: str | None, context: Context) -> bytes:
     """The text in UTF-8 with no byte-order mark. The parsers take that, and check it as they go."""
-    encoding = declared or chardet.detect(_telling_part(content))["encoding"]
+    encoding = declared or chardet.detect(_telling_part(content), include_encodings=_DETECTED)["encoding"]
     if encoding is None:
         raise CoveyError(
             "unreadable_file",

@@ -1,6 +1,7 @@
 """xlsx workbooks."""
 
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -83,7 +84,7 @@ def _load_sheets(content: bytes, limits: Limits) -> list[_Sheet]:
         raise CoveyError(
             "too_large", "The workbook takes too long to read. Save the sheet as CSV."
         ) from error
-    if child.returncode < 0 or b"MemoryError" in child.stderr:
+    if child.returncode < 0 or re.search(b"MemoryError|limit exceeded", child.stderr):
         raise CoveyError(
             "too_large",
             f"Unpacked, the workbook takes over {limits.max_bytes:,} bytes, the limit. Delete any stray cells "
