@@ -1,1 +1,3 @@
-"""The HTTP gateway, its file readers and the command line."""
+"""The HTTP gateway, its settings and the command line."""
+
+__version__ = "0.1.0"

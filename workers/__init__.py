@@ -1,1 +1,1 @@
-"""The warm RQ worker and its task."""
+"""The warm worker: a supervisor, and the runners that it forks to take jobs from RQ."""

@@ -1,0 +1,1 @@
+"""The routes, which do only HTTP."""

@@ -1,0 +1,64 @@
+"""Loads every kernel before the runners are forked. A first start compiles them, on all cores."""
+
+import hashlib
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+
+import numba
+from filelock import FileLock
+from llvmlite.binding import get_host_cpu_name
+
+import core
+from core.jit import CACHE_FOLDER
+from core.threads import thread_count, using_threads
+from core.warmup import steps
+from workers.machine import die_with_parent
+
+_MAX_COMPILERS = 8
+
+log = logging.getLogger(__name__)
+
+
+def warm() -> None:
+    CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
+    compiled = CACHE_FOLDER / f"compiled-{_version()}"
+    with FileLock(CACHE_FOLDER / "compiling.lock"):
+        if not compiled.exists():
+            _compile()
+            compiled.touch()
+    for position in range(len(steps())):
+        _run_step(position)
+
+
+def _version() -> str:
+    """Of all that compiled code depends on."""
+    sources = [file.read_bytes() for file in sorted(Path(core.__file__).parent.rglob("*.py"))]
+    platform = f"{sys.version} {numba.__version__} {get_host_cpu_name()}".encode()
+    return hashlib.sha256(b"".join([platform, *sources])).hexdigest()[:16]
+
+
+def _run_step(position: int) -> str:
+    name, step = steps()[position]
+    with using_threads(1):  # a thread would not survive the fork
+        step()
+    return name
+
+
+def _compile() -> None:
+    total, began = len(steps()), time.monotonic()
+    log.info("compiling the kernels; later starts skip this")
+    with ProcessPoolExecutor(
+        min(thread_count(), _MAX_COMPILERS),
+        multiprocessing.get_context("fork"),
+        initializer=die_with_parent,
+        initargs=(os.getpid(), signal.SIGKILL),
+    ) as pool:
+        futures = [pool.submit(_run_step, position) for position in range(total)]
+        for done, future in enumerate(as_completed(futures), 1):
+            log.info(f"compiled {done} of {total}: {future.result()} ({time.monotonic() - began:.0f} s)")
