@@ -42,7 +42,7 @@ class Endings:
             await asyncio.sleep(0.2)
 
     async def _relay(self) -> None:
-        client = Redis.from_url(self._url, socket_connect_timeout=1, socket_keepalive=True)
+        client = Redis.from_url(self._url, socket_connect_timeout=1)
         async with client, client.pubsub() as subscription:
             await subscription.subscribe(ENDED_CHANNEL)
             async for message in subscription.listen():

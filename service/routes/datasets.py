@@ -34,7 +34,8 @@ def _dataset_json(dataset: Record) -> dict[str, Any]:
 
 
 def _store(call: Call, path: Path, media_type: str | None, query: UploadQuery) -> Record:
-    table, warnings = read_file(path, media_type, query, call.gateway.limits)
+    options = ReadOptions(**query.model_dump(exclude={"ttl_seconds"}))
+    table, warnings = read_file(path, media_type, options, call.gateway.limits)
     about = {
         "n_rows": table.n_rows,
         "columns": [column.model_dump(include=set(DatasetColumn.model_fields)) for column in table.profile.columns],

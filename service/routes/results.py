@@ -1,5 +1,6 @@
 """What can be asked of a job that has succeeded."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -41,19 +42,20 @@ class RowsQuery(PageQuery):
 def get_rows(call: Caller, id: str, query: Annotated[RowsQuery, Query()]) -> Response:
     """One row per input row, in input order, with its cluster."""
     job = succeeded_job(call, id)
-    is_paged = query.format == "json"
-    if not is_paged and {"limit", "cursor"} & set(call.request.query_params):
-        raise CoveyError("invalid_request", f"{query.format} comes whole: leave out limit and cursor.", "/query")
     with call.gateway.models.open(job) as finished:
         n_rows = len(finished.labels)
-        start = min(int(query.cursor or 0), n_rows)
-        stop = min(start + query.limit, n_rows) if is_paged else n_rows
-        columns = finished.rows(start, stop, memberships=query.memberships, input=query.input)
-    if is_paged:
-        return json_reply({"items": exports.json_rows(columns), "next_cursor": str(stop) if stop < n_rows else None})
+        rows = partial(finished.rows, memberships=query.memberships, input=query.input)
+        if query.format == "json":
+            start = min(int(query.cursor or 0), n_rows)
+            stop = min(start + query.limit, n_rows)
+            items = exports.json_rows(rows(start, stop))
+            return json_reply({"items": items, "next_cursor": str(stop) if stop < n_rows else None})
+        if {"limit", "cursor"} & set(call.request.query_params):
+            raise CoveyError("invalid_request", f"{query.format} comes whole: leave out limit and cursor.", "/query")
+        batches = exports.batches_of(rows, n_rows)
     stream, media_type = _FILES[query.format]
     headers = {"Content-Disposition": f'attachment; filename="{job.id}.{query.format}"'}
-    return StreamingResponse(stream(columns), headers=headers, media_type=media_type)
+    return StreamingResponse(stream(batches), headers=headers, media_type=media_type)
 
 
 @router.get("/artifacts/{name}", response_model=Any)
