@@ -39,7 +39,11 @@ def mixed_jobs(api, count, seed):
     sources = [{"dataset": api.upload(blobs(n_rows))["id"]} for n_rows in (3000, 12_000, 20_000)]
     sources += [{"data": blobs(n_rows).tolist()} for n_rows in (200, 9000)]
     return [
-        {**sources[rng.integers(len(sources))], "algorithm": ALGORITHMS[number % len(ALGORITHMS)], "seed": number}
+        {
+            **sources[rng.integers(len(sources))],
+            "algorithm": ALGORITHMS[number % len(ALGORITHMS)],
+            "seed": number,
+        }
         for number in range(count)
     ]
 

@@ -47,7 +47,11 @@ async def count_answered(port, n_clients):
 
 
 def megabytes(server):
-    parts = {"gateway": [server.part("gateway")], "worker": [server.part("worker")], "runners": server.runners()}
+    parts = {
+        "gateway": [server.part("gateway")],
+        "worker": [server.part("worker")],
+        "runners": server.runners(),
+    }
     sizes = {name: sum(process.memory_info().rss for process in group) for name, group in parts.items()}
     sizes["redis"] = server.redis().info("memory")["used_memory"]
     return ", ".join(f"{name} {size / 1e6:.1f} MB" for name, size in sizes.items())
@@ -73,6 +77,8 @@ if __name__ == "__main__":
         promptness(covey.api)
         started = time.perf_counter()
         answered = asyncio.run(count_answered(covey.settings["port"], arguments.waiters))
-        print(f"{answered} of {arguments.waiters} waiting clients answered in {time.perf_counter() - started:.1f} s")
+        print(
+            f"{answered} of {arguments.waiters} waiting clients answered in {time.perf_counter() - started:.1f} s"
+        )
         memory_over_jobs(covey, arguments.jobs)
     raise SystemExit(answered < arguments.waiters)

@@ -62,7 +62,9 @@ async def with_json(call: Call, use: Callable[[dict[str, Any]], Value]) -> Value
                 raise _too_large(limit, cure)
             parsed = _parsed(text)
             if not isinstance(parsed, dict):
-                raise CoveyError("invalid_request", 'The body must be a JSON object, such as {"data": [...]}.')
+                raise CoveyError(
+                    "invalid_request", 'The body must be a JSON object, such as {"data": [...]}.'
+                )
             return use(parsed)
 
         limiter = call.gateway.limiter_for(limit if is_zipped else body.tell())
@@ -73,7 +75,9 @@ def _unzipped(body: IO[bytes], at_most: int) -> bytes:
     try:
         return gzip.GzipFile(fileobj=body, mode="rb").read(at_most)
     except (OSError, EOFError, zlib.error) as error:
-        raise CoveyError("invalid_json", "The body is not the gzip that its Content-Encoding says.") from error
+        raise CoveyError(
+            "invalid_json", "The body is not the gzip that its Content-Encoding says."
+        ) from error
 
 
 def _parsed(text: bytes) -> Any:

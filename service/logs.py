@@ -22,8 +22,12 @@ class _Formatter(logging.Formatter):
             facts["traceback"] = self.formatException(record.exc_info)
         level, message = record.levelname.lower(), record.getMessage()
         if self._as_json:
-            return json.dumps({"time": time, "level": level, "pid": record.process, "message": message} | facts)
-        return " ".join([time[11:19], f"{level:7}", message, *(f"{name}={fact}" for name, fact in facts.items())])
+            return json.dumps(
+                {"time": time, "level": level, "pid": record.process, "message": message} | facts
+            )
+        return " ".join(
+            [time[11:19], f"{level:7}", message, *(f"{name}={fact}" for name, fact in facts.items())]
+        )
 
 
 def start_logging(settings: Settings) -> None:

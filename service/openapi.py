@@ -96,11 +96,15 @@ def describe(app: FastAPI) -> dict[str, Any]:
         separate_input_output_schemas=False,
     )
     bodies: list[Any] = [(model, "validation") for model in (JobRequest, PredictRequest, Cut)]
-    schemas = models_json_schema(bodies, ref_template=_REFERENCE)[1]["$defs"] | document["components"]["schemas"]
+    schemas = (
+        models_json_schema(bodies, ref_template=_REFERENCE)[1]["$defs"] | document["components"]["schemas"]
+    )
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     document["components"] = {
         "schemas": dict(sorted(schemas.items())),
-        "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "From COVEY_API_KEYS."}},
+        "securitySchemes": {
+            "key": {"type": "http", "scheme": "bearer", "description": "From COVEY_API_KEYS."}
+        },
     }
     problem = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
     for path, operations in document["paths"].items():

@@ -69,8 +69,10 @@ class InvalidRequest(CoveyError):
             by_pointer.setdefault(_pointer(finding, body), {})[message] = None
         self.faults = [
             Fault(pointer=pointer, detail=_sentence("; or: ".join(messages)))
-            for pointer, messages in list(by_pointer.items())[:_MAX_FAULTS]
-        ]
+            for pointer, messages in by_pointer.items()
+            # Of a union's members, the one that got furthest is the one that was meant.
+            if not any(other.startswith(f"{pointer}/") for other in by_pointer)
+        ][:_MAX_FAULTS]
         first = [f"{fault.pointer}: {fault.detail}".removeprefix(": ") for fault in self.faults[:3]]
         super().__init__("invalid_request", " ".join(first))
 

@@ -30,7 +30,9 @@ class Gate:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._owners = [(_digest(key), owner) for key, owner in settings.owners_by_key.items()]
-        self._hosts = {_host_of(host) or host for host in settings.allowed_hosts.lower().replace(",", " ").split()}
+        self._hosts = {
+            _host_of(host) or host for host in settings.allowed_hosts.lower().replace(",", " ").split()
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -58,8 +60,12 @@ class Gate:
         authority = headers.get("host", "").lower()
         host = _host_of(authority)
         if not (is_loopback(host) or host in self._hosts or "*" in self._hosts):
-            raise CoveyError("forbidden", "This Host is not allowed. Add it to COVEY_ALLOWED_HOSTS, or set keys.")
+            raise CoveyError(
+                "forbidden", "This Host is not allowed. Add it to COVEY_ALLOWED_HOSTS, or set keys."
+            )
         if "origin" in headers:
             origin = headers["origin"].lower().partition("://")[2]
             if origin != authority and _host_of(origin) not in self._hosts:
-                raise CoveyError("forbidden", "Without API keys, requests from other sites' pages are refused.")
+                raise CoveyError(
+                    "forbidden", "Without API keys, requests from other sites' pages are refused."
+                )

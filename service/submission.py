@@ -86,7 +86,9 @@ def _queue(call: Call, spec: JobSpec, source: Reading | Record, repeatable: Repe
         "warnings": [warning.model_dump() for warning in warnings],
         "parts": assessment.parts if queue == "main" else 0,
     }
-    new = NewJob(about, queue, spec.timeout_seconds, spec.ttl_seconds, _result_bytes(profile), table, holds, uses)
+    new = NewJob(
+        about, queue, spec.timeout_seconds, spec.ttl_seconds, _result_bytes(profile), table, holds, uses
+    )
     job = call.account.submit(new, repeatable)
     log.info("job accepted", extra={"job_id": job.id, "owner": call.account.owner, "queue": queue})
     return job

@@ -30,11 +30,15 @@ Prefer = Annotated[
 def wait_seconds(prefer: str | None) -> float:
     match = _WAIT.search(prefer or "")
     if match and not re.fullmatch(r"[0-9]+(\.[0-9]+)?", match[1]):
-        raise CoveyError("invalid_request", "Give the wait in seconds, as `Prefer: wait=30`.", "/header/Prefer")
+        raise CoveyError(
+            "invalid_request", "Give the wait in seconds, as `Prefer: wait=30`.", "/header/Prefer"
+        )
     return min(float(match[1]), MAX_WAIT_SECONDS) if match else 0
 
 
-async def reply_when_ended(call: Call, job_id: str, seconds: float, reply: Callable[[Record], Response]) -> Response:
+async def reply_when_ended(
+    call: Call, job_id: str, seconds: float, reply: Callable[[Record], Response]
+) -> Response:
     """Or when the time is up. `reply` runs on a thread."""
     endings, deadline = call.gateway.endings, time.monotonic() + seconds
 

@@ -30,7 +30,10 @@ def _pieces(packed: Packed) -> list[Array]:
     layout = [[name, array.dtype.str, array.shape] for name, array in packed.arrays.items()]
     header = json.dumps({"meta": packed.meta, "arrays": layout}).encode()
     pieces = []
-    for array in [np.frombuffer(len(header).to_bytes(8, "little") + header, np.uint8), *packed.arrays.values()]:
+    for array in [
+        np.frombuffer(len(header).to_bytes(8, "little") + header, np.uint8),
+        *packed.arrays.values(),
+    ]:
         pieces += [array.ravel().view(np.uint8), np.zeros(_padding(array.nbytes), np.uint8)]
     return pieces
 

@@ -68,7 +68,10 @@ class Database:
         lines = [
             "#!lua flags=allow-oom",  # a full Redis must still cancel, delete and expire
             f"local RQ, ENDED, BUCKETS = unpack(cjson.decode([==[{constants}]==]))",
-            *(files("store").joinpath(f"lua/{name}.lua").read_text() for name in ("blobs", "records", "jobs")),
+            *(
+                files("store").joinpath(f"lua/{name}.lua").read_text()
+                for name in ("blobs", "records", "jobs")
+            ),
             "return operations[ARGV[1]](cjson.decode(ARGV[2]))",
         ]
         return "\n".join(lines)
@@ -102,7 +105,9 @@ class Database:
         except RedisError:
             return False
         if int(str(info["redis_version"]).split(".")[0]) < 7:
-            raise SystemExit(f"Covey needs Redis 7 or later, or Valkey. This is Redis {info['redis_version']}.")
+            raise SystemExit(
+                f"Covey needs Redis 7 or later, or Valkey. This is Redis {info['redis_version']}."
+            )
         if int(stored or 0) > FORMAT_VERSION:
             raise SystemExit(
                 f"This store has format {int(stored)}, and this Covey reads up to {FORMAT_VERSION}. Upgrade it."

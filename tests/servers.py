@@ -49,7 +49,9 @@ class Api(httpx.Client):
     def post_job(self, headers=None, **spec):
         """The raw response. Arrays are sent as lists, and NaN as Python writes it."""
         body = json.dumps(spec, default=lambda array: array.tolist())
-        return self.post("/v1/jobs", content=body, headers={"Content-Type": "application/json"} | (headers or {}))
+        return self.post(
+            "/v1/jobs", content=body, headers={"Content-Type": "application/json"} | (headers or {})
+        )
 
     def submit(self, **spec):
         """The job's id, without waiting."""
@@ -84,7 +86,9 @@ class Api(httpx.Client):
             np.save(file := io.BytesIO(), content)
             content, media_type = file.getvalue(), "application/x-npy"
         content = content.read_bytes() if isinstance(content, Path) else content
-        return self.post("/v1/datasets", content=content, headers={"Content-Type": media_type}, params=options)
+        return self.post(
+            "/v1/datasets", content=content, headers={"Content-Type": media_type}, params=options
+        )
 
     def upload(self, content, media_type="text/csv", **options):
         """The dataset."""
@@ -114,7 +118,9 @@ class Server:
 
     def launch(self):
         """Start it, without waiting until it is ready."""
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("COVEY_") or k == "COVEY_CACHE_DIR"}
+        inherited = {
+            k: v for k, v in os.environ.items() if not k.startswith("COVEY_") or k == "COVEY_CACHE_DIR"
+        }
         settings = {f"COVEY_{name.upper()}": str(value) for name, value in self.settings.items()}
         with (self.folder / "log").open("ab") as log:
             self.process = psutil.Popen(

@@ -21,7 +21,9 @@ def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
         group = Path(name.lstrip("/"))
         for ancestor in (group, *group.parents):
             with suppress(KeyError, OSError, ValueError):  # another controller, or no limit
-                limits.append(int((cgroups / controller / ancestor / _MEMORY_LIMIT_FILES[controller]).read_text()))
+                limits.append(
+                    int((cgroups / controller / ancestor / _MEMORY_LIMIT_FILES[controller]).read_text())
+                )
     return int(min(limits))
 
 

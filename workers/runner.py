@@ -3,7 +3,6 @@
 It serves one job after another, since a fork per job would cost more than a small job does.
 """
 
-
 import signal
 import socket
 import time

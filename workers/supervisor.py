@@ -27,7 +27,9 @@ log = logging.getLogger(__name__)
 class _Child:
     def __init__(self, database: Database, queue: QueueName) -> None:
         self.runner = Runner(database, queue)
-        self.process = multiprocessing.get_context("fork").Process(target=self.runner.serve, args=[os.getpid()])
+        self.process = multiprocessing.get_context("fork").Process(
+            target=self.runner.serve, args=[os.getpid()]
+        )
         self.process.start()
         self.runner.pid = self.process.pid
         self.was_stopped = False

@@ -35,7 +35,9 @@ def lock_folder(folder: Path) -> int:
             time.sleep(0.1)
         else:
             return descriptor
-    raise SystemExit(f"Another `covey serve` is using {folder}. Stop it, or give this one its own --data-dir.")
+    raise SystemExit(
+        f"Another `covey serve` is using {folder}. Stop it, or give this one its own --data-dir."
+    )
 
 
 def redis_command(folder: Path, socket: Path) -> list[str]:

@@ -38,10 +38,14 @@ def _store(call: Call, path: Path, media_type: str | None, query: UploadQuery) -
     table, warnings = read_file(path, media_type, options, call.gateway.limits)
     about = {
         "n_rows": table.n_rows,
-        "columns": [column.model_dump(include=set(DatasetColumn.model_fields)) for column in table.profile.columns],
+        "columns": [
+            column.model_dump(include=set(DatasetColumn.model_fields)) for column in table.profile.columns
+        ],
         "warnings": [warning.model_dump() for warning in warnings],
     }
-    return call.account.create_dataset(table, about, None if query.ttl_seconds == "null" else query.ttl_seconds)
+    return call.account.create_dataset(
+        table, about, None if query.ttl_seconds == "null" else query.ttl_seconds
+    )
 
 
 @router.post("", status_code=201, response_model=Dataset, openapi_extra=FILE_BODY)

@@ -82,7 +82,9 @@ def list_jobs(call: Caller, query: Annotated[JobsQuery, Query()]) -> Response:
 
 
 @router.get("/{id}", response_model=Job)
-async def get_job(call: Caller, id: str, query: Annotated[JobQuery, Query()], prefer: Prefer = None) -> Response:
+async def get_job(
+    call: Caller, id: str, query: Annotated[JobQuery, Query()], prefer: Prefer = None
+) -> Response:
     """The job, with its result once it has succeeded."""
 
     def reply(job: Record) -> Response:
@@ -106,7 +108,11 @@ def cancel_job(call: Caller, id: str) -> Response:
 
 @router.post("/{id}/cut", openapi_extra=CUT_BODY, **_SUBMITTED)
 async def cut_tree(
-    call: Caller, id: str, query: Annotated[JobQuery, Query()], prefer: Prefer = None, key: IdempotencyKey = None
+    call: Caller,
+    id: str,
+    query: Annotated[JobQuery, Query()],
+    prefer: Prefer = None,
+    key: IdempotencyKey = None,
 ) -> Response:
     """A new job that cuts this one's stored tree elsewhere, with no refit."""
     return await _submit(call, partial(submission.submit_cut, call, id, key), prefer, query)

@@ -5,12 +5,11 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import HTMLResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from core.errors import CoveyError
-from core.result import Prediction, Result
-from core.schema import Options
+from core.result import Prediction
 from service import exports
 from service.bodies import validated, with_json
 from service.context import Caller
@@ -51,7 +50,9 @@ def get_rows(call: Caller, id: str, query: Annotated[RowsQuery, Query()]) -> Res
             items = exports.json_rows(rows(start, stop))
             return json_reply({"items": items, "next_cursor": str(stop) if stop < n_rows else None})
         if {"limit", "cursor"} & set(call.request.query_params):
-            raise CoveyError("invalid_request", f"{query.format} comes whole: leave out limit and cursor.", "/query")
+            raise CoveyError(
+                "invalid_request", f"{query.format} comes whole: leave out limit and cursor.", "/query"
+            )
         batches = exports.batches_of(rows, n_rows)
     stream, media_type = _FILES[query.format]
     headers = {"Content-Disposition": f'attachment; filename="{job.id}.{query.format}"'}

@@ -47,7 +47,9 @@ def list_algorithms(request: Request) -> Catalogue:
     for algorithm in JOB_ALGORITHMS:
         parameters = dict(schemas[algorithm.__name__]["properties"])
         name = parameters.pop("name")["const"]
-        entries.append(AlgorithmEntry.model_validate(vars(algorithm.about) | {"name": name, "parameters": parameters}))
+        entries.append(
+            AlgorithmEntry.model_validate(vars(algorithm.about) | {"name": name, "parameters": parameters})
+        )
     return Catalogue(items=entries)
 
 
@@ -96,9 +98,13 @@ class _Metrics:
         for status in ("succeeded", "failed", "cancelled"):
             ended.add_metric([status], census.totals.get(status, 0))
         yield from (depth, workers, wait, run, ended)
-        yield CounterMetricFamily("covey_requeues", "Jobs put back in a queue.", census.totals.get("requeued", 0))
+        yield CounterMetricFamily(
+            "covey_requeues", "Jobs put back in a queue.", census.totals.get("requeued", 0)
+        )
         yield GaugeMetricFamily("covey_jobs_running", "Jobs, and parts of jobs, running.", census.running)
-        yield GaugeMetricFamily("covey_stored_bytes", "Stored, or kept for results to come.", census.stored_bytes)
+        yield GaugeMetricFamily(
+            "covey_stored_bytes", "Stored, or kept for results to come.", census.stored_bytes
+        )
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

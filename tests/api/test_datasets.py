@@ -28,7 +28,9 @@ def test_an_upload_is_clustered(api, content, media_type):
 def test_a_form_carries_one_file(api):
     files = {"file": ("points.csv", CSV, "text/csv")}
     assert expect(api.post("/v1/datasets", files=files), 201)["n_rows"] == 5
-    assert "query string" in expect(api.post("/v1/datasets", files=files, data={"header": "0"}), 422)["detail"]
+    assert (
+        "query string" in expect(api.post("/v1/datasets", files=files, data={"header": "0"}), 422)["detail"]
+    )
     assert "`file`" in expect(api.post("/v1/datasets", files={"other": CSV}), 422)["detail"]
 
 

@@ -40,7 +40,12 @@ def interrupt(server, job_id, harm):
     api = server.api
     before = eventually(lambda: started_at(api, job_id))
     harm()
-    eventually(lambda: started_at(api, job_id) not in (None, before) or (api.is_ready() and api.status(job_id) == "failed"))
+    eventually(
+        lambda: (
+            started_at(api, job_id) not in (None, before)
+            or (api.is_ready() and api.status(job_id) == "failed")
+        )
+    )
 
 
 def start_in_kernel(server, **spec):
@@ -70,7 +75,12 @@ def test_three_deaths_fail_a_job_and_outages_do_not_count(covey):
     def kill_runner():
         covey.runners()[0].kill()
 
-    for harm in (kill_runner, covey.part("worker").terminate, kill_runner, lambda: covey.runners()[0].terminate()):
+    for harm in (
+        kill_runner,
+        covey.part("worker").terminate,
+        kill_runner,
+        lambda: covey.runners()[0].terminate(),
+    ):
         interrupt(covey, job_id, harm)
         assert covey.api.status(job_id) == "running"
     interrupt(covey, job_id, kill_runner)

@@ -126,7 +126,7 @@ def test_a_gzipped_body_is_read(api):
         ({"data": [[1, 2], [3]]}, "row 1"),
         ({"data": [[1, 2], [3, float("nan")]]}, "row 1"),
         ({"data": [[1, 2], [float("inf"), 4]]}, "row 1"),
-        ({"data": []}, "no rows"),
+        ({"data": []}, "empty"),
         ({"data": [[1, 2]]}, "k is 2"),
         ({"data": POINTS, "seeed": 1}, "did you mean 'seed'"),
         ({"data": POINTS, "dataset": "a"}, "exactly one"),

@@ -69,7 +69,9 @@ def test_bodies_rows_columns_and_nesting(clients):
 def _swollen_parquet():
     rows = pa.repeat(0.0, 100_000)
     file = io.BytesIO()
-    with pyarrow.parquet.ParquetWriter(file, pa.schema([(f"x{i}", pa.float64()) for i in range(40)])) as writer:
+    with pyarrow.parquet.ParquetWriter(
+        file, pa.schema([(f"x{i}", pa.float64()) for i in range(40)])
+    ) as writer:
         for _ in range(20):
             writer.write_table(pa.table([rows] * 40, schema=writer.schema))
     return file.getvalue()
@@ -111,7 +113,10 @@ def test_a_job_too_big_for_a_worker_is_told_what_would_fit(clients):
 
 def test_a_job_that_does_run_out_of_memory_says_so(tight, clients):
     api = clients[0]
-    spec = {"dataset": api.upload(noise(9000))["id"], "algorithm": {"name": "agglomerative", "linkage": "average"}}
+    spec = {
+        "dataset": api.upload(noise(9000))["id"],
+        "algorithm": {"name": "agglomerative", "linkage": "average"},
+    }
     runners = tight.runners()
     for runner in runners:
         runner.rlimit(psutil.RLIMIT_DATA, (runner.memory_info().data + 120 * MB, psutil.RLIM_INFINITY))

@@ -30,7 +30,10 @@ def test_the_file_is_current(document):
 
 
 def test_every_example_runs_as_it_stands(api, document):
-    jobs = [expect(api.post("/v1/jobs", json=body, headers=WAIT), 201, 202) for body in examples(document, "/v1/jobs")]
+    jobs = [
+        expect(api.post("/v1/jobs", json=body, headers=WAIT), 201, 202)
+        for body in examples(document, "/v1/jobs")
+    ]
     assert {api.wait(job["id"])["status"] for job in jobs} == {"succeeded"}
     for route in ("cut", "predict"):
         for body in examples(document, f"/v1/jobs/{{id}}/{route}"):
@@ -58,7 +61,9 @@ def test_generated_requests_get_no_500_and_no_reply_outside_the_schema(start_ser
         )
     )
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = f"--checks {checks} --phases examples,fuzzing --max-examples 15 --seed 1 --suppress-health-check all"
+    options = (
+        f"--checks {checks} --phases examples,fuzzing --max-examples 15 --seed 1 --suppress-health-check all"
+    )
     command = [sys.executable, "-m", "schemathesis.cli", "run", FILE, "--url", server.url, *options.split()]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-6000:] + run.stderr

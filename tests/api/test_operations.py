@@ -36,7 +36,9 @@ def fleet(tmp_path_factory):
             cleanup.callback(part.launch().stop)
         eventually(lambda: all("waiting for Redis" in worker.log for worker in parts[2:]), 60)
         command = f"exec {COMPOSE['redis']['command'].strip()} --bind 127.0.0.1 --port {port}"
-        redis = cleanup.enter_context(subprocess.Popen(command, shell=True, cwd=folder, stdout=subprocess.DEVNULL))
+        redis = cleanup.enter_context(
+            subprocess.Popen(command, shell=True, cwd=folder, stdout=subprocess.DEVNULL)
+        )
         cleanup.callback(redis.terminate)
         for gateway in parts[:2]:
             gateway.wait_until_ready()
@@ -88,7 +90,9 @@ def test_metrics_count_and_logs_name_the_job(fleet):
     for endless in [queued, *running]:
         api.delete(f"/v1/jobs/{endless}")
     assert change["covey_jobs_total", "succeeded"] == change["covey_jobs_total", "failed"] == 1
-    assert change["covey_job_wait_seconds_count", "main"] == change["covey_job_run_seconds_count", "quick"] == 2
+    assert (
+        change["covey_job_wait_seconds_count", "main"] == change["covey_job_run_seconds_count", "quick"] == 2
+    )
     assert change["covey_job_run_seconds_sum", "quick"] > 0
     assert (change["covey_queue_depth", "main"], change["covey_jobs_running",]) == (1, 2)
     assert change["covey_stored_bytes",] > 2 * noise(50_000).nbytes
@@ -97,7 +101,11 @@ def test_metrics_count_and_logs_name_the_job(fleet):
 
 
 def _comparison(n_init):
-    return {"name": "auto", "by": "silhouette", "candidates": [restarts(n_init) | {"k": k} for k in (30, 40, 50)]}
+    return {
+        "name": "auto",
+        "by": "silhouette",
+        "candidates": [restarts(n_init) | {"k": k} for k in (30, 40, 50)],
+    }
 
 
 def test_candidates_spread_over_workers_and_give_the_same_answer_as_one(fleet, api):
@@ -115,7 +123,9 @@ def test_spread_candidates_have_one_id_one_progress_and_one_cancel(fleet):
     job_id = api.submit(data=noise(), algorithm=_comparison(1000))
     eventually(lambda: redis.zcard("covey:leases") == 3)  # the job, and a candidate on each worker
     eventually(lambda: api.get(f"/v1/jobs/{job_id}").json()["progress"]["fraction"] > 0)
-    assert [job["id"] for job in api.get("/v1/jobs", params={"status": "running"}).json()["items"]] == [job_id]
+    assert [job["id"] for job in api.get("/v1/jobs", params={"status": "running"}).json()["items"]] == [
+        job_id
+    ]
     assert api.get(f"/v1/jobs/{job_id}-0").status_code == 404
     before = {runner for worker in fleet[2:] for runner in worker.runners()}
     api.post(f"/v1/jobs/{job_id}/cancel")
@@ -154,5 +164,7 @@ def test_a_warmed_worker_runs_jobs_without_the_gateways_libraries(start_server):
 
 
 def test_every_setting_is_documented():
-    documented = set(re.findall(r"^\| `COVEY_(\w+)`", (PROJECT / "docs/operations.md").read_text(), re.MULTILINE))
+    documented = set(
+        re.findall(r"^\| `COVEY_(\w+)`", (PROJECT / "docs/operations.md").read_text(), re.MULTILINE)
+    )
     assert documented == {name.upper() for name in Settings.model_fields} | {"CACHE_DIR"}

@@ -53,7 +53,9 @@ def test_one_name_cannot_reach_anothers_things(keyed, clients):
 
 
 def test_idempotency_keys_belong_to_the_name(clients):
-    ann, ann_rotated, bob = (client.post_job({"Idempotency-Key": "1"}, **SMALL).json()["id"] for client in clients)
+    ann, ann_rotated, bob = (
+        client.post_job({"Idempotency-Key": "1"}, **SMALL).json()["id"] for client in clients
+    )
     assert ann == ann_rotated != bob
     assert len(bytes.fromhex(ann)) == 16
 
@@ -89,7 +91,9 @@ def test_with_keys_any_host_name_will_do(clients):
 
 def test_only_loopback_is_listened_on(server):
     parts = server.process.children(recursive=True)
-    listening = [link.laddr.ip for part in parts for link in part.net_connections() if link.status == "LISTEN"]
+    listening = [
+        link.laddr.ip for part in parts for link in part.net_connections() if link.status == "LISTEN"
+    ]
     assert listening == ["127.0.0.1"]
 
 

@@ -36,8 +36,12 @@ def restore(redis, keys):
 
 def _dump(redis):
     readers = {
-        "hash": lambda key: {field.decode(): value.decode("latin-1") for field, value in redis.hgetall(key).items()},
-        "zset": lambda key: {member.decode(): score for member, score in redis.zrange(key, 0, -1, withscores=True)},
+        "hash": lambda key: {
+            field.decode(): value.decode("latin-1") for field, value in redis.hgetall(key).items()
+        },
+        "zset": lambda key: {
+            member.decode(): score for member, score in redis.zrange(key, 0, -1, withscores=True)
+        },
         "set": lambda key: [member.decode() for member in redis.smembers(key)],
         "string": lambda key: redis.get(key).decode(),
     }
@@ -49,7 +53,10 @@ def _fill(api):
     """Returns the calls to repeat: a path, and a body if it is a POST."""
     rng = np.random.default_rng(0)
     points = (rng.normal(size=(45, 2)) + 8 * np.eye(3, 2)[np.arange(45) % 3]).round(2)
-    rows = [{"id": f"{n:03}", "x": x, "y": y, "kind": "ab"[n % 3 == 0]} for n, (x, y) in enumerate(points.tolist())]
+    rows = [
+        {"id": f"{n:03}", "x": x, "y": y, "kind": "ab"[n % 3 == 0]}
+        for n, (x, y) in enumerate(points.tolist())
+    ]
     rows[4]["x"] = None
     table = api.upload(json.dumps(rows), "application/json", ttl_seconds="null")["id"]
     jobs = [(api.job(dataset=table, algorithm=each, id_column="id", **_KEPT), rows) for each in _ALGORITHMS]
