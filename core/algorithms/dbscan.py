@@ -17,6 +17,8 @@ from core.neighbours.nearest import WEIGHT_ROUNDING, core_distances
 from core.neighbours.radius import radius_including, weight_within
 from core.run import Run
 
+_KNEE_SHARE = 0.99 - 1e-12
+
 
 class Dbscan(Algorithm):
     """Clusters of any shape, at one density. Rows in sparse places are noise."""
@@ -88,11 +90,8 @@ def knee(distances: Floats, weights: Floats | None = None) -> float:
     if curve[-1] == 0:
         return 1e-12  # every row has enough copies to be core, and eps must be positive
     # The line ends short of the last rows, or one wild outlier would move the knee out to the others.
-    top = int(np.searchsorted(shares, TOP))
+    top = int(np.searchsorted(shares, _KNEE_SHARE))
     chosen = curve[np.argmax((curve[0] + shares * (curve[top] - curve[0]) - curve)[: top + 1])]
     # Between two values, so that no row's role hangs on a rounding.
     above = np.searchsorted(curve, chosen * (1 + 1e-9), "right")
     return float(min(chosen * 1.001 or np.inf, (chosen + curve[above]) / 2 if above < len(curve) else np.inf))
-
-
-TOP = 0.999

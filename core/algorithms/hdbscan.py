@@ -23,7 +23,7 @@ from core.neighbours.index import Index
 from core.neighbours.spanning import reachability_tree
 from core.run import Run
 
-_MOST_DEFAULT_SAMPLES = 10
+_MOST_DEFAULT_SAMPLES = 5
 
 
 class Hdbscan(Algorithm):
@@ -40,10 +40,10 @@ class Hdbscan(Algorithm):
 
     name: Literal["hdbscan"] = "hdbscan"
     min_cluster_size: Count | None = Field(None, ge=2)
-    """The fewest rows in a cluster. Omitted: it grows with the row count."""
+    """The fewest rows in a cluster. Omitted: 3/4 of the square root of the row count."""
     min_samples: Count | None = None
     """Density is judged from so many rows, the row itself counted; more leaves more noise.
-    Omitted: `min_cluster_size`, but at most 10 if that was omitted too."""
+    Omitted: `min_cluster_size`, but at most 5 if that was omitted too."""
     allow_single_cluster: bool = False
     """Whether all the data may come out as one cluster."""
 
@@ -64,7 +64,7 @@ class Hdbscan(Algorithm):
 
     def resolved(self, space: Space) -> Self:
         """With both sizes filled in."""
-        size = self.min_cluster_size or default_cluster_size(space)
+        size = self.min_cluster_size or default_cluster_size(space, 0.75)
         samples = self.min_samples or self.min_cluster_size or min(size, _MOST_DEFAULT_SAMPLES)
         return self.having(min_cluster_size=size, min_samples=samples)
 

@@ -46,7 +46,7 @@ class Optics(Algorithm):
     xi: float | None = Field(None, gt=0, lt=1)
     """The least relative step in the plot that is the wall of a valley. Omitted: 0.05."""
     min_cluster_size: Count | None = Field(None, ge=2)
-    """The fewest rows in a valley. Omitted: it grows with the row count."""
+    """The fewest rows in a valley. Omitted: 1.5 times the square root of the row count."""
     eps: Length | None = None
     """Cut the plot at this height, as DBSCAN would, instead of looking for valleys."""
 
@@ -74,7 +74,7 @@ class Optics(Algorithm):
         if self.eps is None:
             xi, size = (
                 self.xi or 0.05,
-                self.min_cluster_size or max(default_cluster_size(space), self.min_samples),
+                self.min_cluster_size or max(default_cluster_size(space, 1.5), self.min_samples),
             )
             algorithm, is_core = self.having(xi=xi, min_cluster_size=size), None
             labels = valleys(visits, xi, self.min_samples, size)

@@ -20,10 +20,10 @@ def require_rows(total: float, needed: int, parameter: str) -> None:
         raise CoveyError("too_few_rows", detail, f"/algorithm/{parameter}")
 
 
-def default_cluster_size(space: Space) -> int:
+def default_cluster_size(space: Space, share_of_root: float) -> int:
     """A fixed size would break a large input into the chance clumps that any sample has."""
     total = total_weight(space)
-    return int(max(min(5, total // 2), total**0.5, 2))
+    return int(max(min(5, total // 3), share_of_root * total**0.5, 2))
 
 
 def warn_if_all_noise(labels: Labels, run: Run, cure: str) -> None:

@@ -10,8 +10,8 @@ from core.arrays import Array, Floats, Labels
 from core.distances.space import Space
 from core.distances.tiles import expanded
 from core.jit import lean_kernel
-from core.neighbours.index import Index, Tree
-from core.neighbours.lanes import LANES, each_lane, inlined
+from core.neighbours.index import Index, Tree, aligned
+from core.neighbours.lanes import ALL_LANES, LANES, each_lane, inlined, larger, load, smaller, spread, store, where_less
 from core.neighbours.walk import Packet, begin, board_leaf, descend, filled, in_stretches, reaching, scan
 from core.run import Run
 
@@ -102,7 +102,8 @@ def _search(index: Index, asked: Index, k: int, keep: Callable[[slice, Neighbour
 
     def search(packet: Packet, start: int, stop: int) -> None:
         positions, reduced = np.zeros((stop - start, k), np.int32), np.full((stop - start, k), np.inf)
-        _find_nearest(tree, packet, asked.tree.tiles, start, asked is index, positions, reduced)
+        ranked = aligned(2, min(k, LANES), LANES)
+        _find_nearest(tree, packet, asked.tree.tiles, start, asked is index, ranked, positions, reduced)
         if k > _SORTED_UP_TO:
             order = reduced.argsort(axis=1)
             positions, reduced = (
@@ -116,12 +117,12 @@ def _search(index: Index, asked: Index, k: int, keep: Callable[[slice, Neighbour
 
 @lean_kernel
 def _find_nearest(
-    tree: Tree, packet: Packet, queries: Floats, start: int, own: bool, positions: Labels, reduced: Floats
+    tree: Tree, packet: Packet, queries: Floats, start: int, own: bool, ranked: Floats, positions: Labels, reduced: Floats
 ) -> None:
     for first in range(0, len(reduced), LANES):
         home = (start + first) // LANES
         board_leaf(packet, queries, home, filled(start + len(reduced), home), np.inf)
-        depth = begin(packet)
+        depth, is_fresh = begin(packet), True
         while depth:
             depth -= 1
             node = packet.stack[depth]
@@ -129,9 +130,38 @@ def _find_nearest(
             if asking and leaf < 0:
                 depth = descend(tree, packet, node, asking, depth)
             elif asking:
-                for lane in each_lane(scan(tree, packet, leaf, asking)):
-                    hits = packet.hits[lane] & ~((own & (leaf == home)) << lane)
-                    _admit(packet, lane, leaf, hits, positions[first + lane], reduced[first + lane])
+                at_home, found = own & (leaf == home), scan(tree, packet, leaf, asking)
+                if at_home and is_fresh and found == ALL_LANES and reduced.shape[1] < LANES:
+                    _rank_own_leaf(packet, home, ranked, positions[first:], reduced[first:])
+                else:
+                    for lane in each_lane(found):
+                        hits = packet.hits[lane] & ~(at_home << lane)
+                        _admit(packet, lane, leaf, hits, positions[first + lane], reduced[first + lane])
+                is_fresh = False
+
+
+@inlined
+def _rank_own_leaf(packet: Packet, leaf: int, ranked: Floats, positions: Labels, reduced: Floats) -> None:
+    """Start all 32 lists at once, without a branch. Most entries come from here, so this saves most time."""
+    best, owners, k = ranked[0], ranked[1], reduced.shape[1]
+    for rank in range(k):
+        store(best, rank, spread(np.inf))
+    for slot in range(LANES):
+        packet.distances[slot, slot] = np.inf
+    for slot in range(LANES):
+        # Distances are symmetric, so this row also holds each query's distance to one slot.
+        offers, position = load(packet.distances, slot), float(leaf * LANES + slot)
+        for rank in range(min(k - 1, slot), 0, -1):
+            held, ahead = load(best, rank), load(best, rank - 1)
+            kept = where_less(offers, held, position, load(owners, rank))
+            store(owners, rank, where_less(offers, ahead, load(owners, rank - 1), kept))
+            store(best, rank, smaller(held, larger(offers, ahead)))
+        store(owners, 0, where_less(offers, load(best, 0), position, load(owners, 0)))
+        store(best, 0, smaller(offers, load(best, 0)))
+    store(packet.radii, 0, load(best, k - 1))
+    for lane in range(LANES):
+        for rank in range(k):
+            positions[lane, rank], reduced[lane, rank] = owners[rank, lane], best[rank, lane]
 
 
 @inlined
