@@ -13,7 +13,7 @@ from core.jit import lean_kernel, summing_kernel
 from core.mixture.blas import PLAIN, RIGHT, TRANSPOSED, UPPER, dsyrk, dtrmm
 
 WIDTH = 128  # rows in a tile
-_BLAS_FEATURES = 20  # from here on, BLAS beats the plain loops
+_BLAS_FEATURES = 32  # from here on, BLAS beats the plain loops
 _NEGLIGIBLE = -40.0  # a log density this far under the best adds nothing to a float64 sum
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _EXP_OF_MIDDLE = math.exp(_NEGLIGIBLE / 2)

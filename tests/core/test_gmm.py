@@ -23,7 +23,7 @@ def fitted(rows, row_weights=None, seed=0, **parameters):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize(("rows", "features"), [(300, 1), (500, 2), (700, 7), (3000, 23)])
+@pytest.mark.parametrize(("rows", "features"), [(300, 1), (500, 2), (700, 7), (2000, 35)])
 def test_from_the_same_start_it_equals_scikit_learn(form, rows, features):
     points = blobs(rows, features, 3, seed=4) + np.random.default_rng(0).normal(size=(rows, features))
     points[:, 0] += 3 * (np.arange(rows) % 3)

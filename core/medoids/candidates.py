@@ -1,0 +1,120 @@
+"""Rows that may become medoids: with their distances to all rows kept, or measured as they are needed."""
+
+import numpy as np
+
+from core.arrays import Floats, Indices
+from core.distances.blocks import Targets
+from core.distances.space import Space
+from core.distances.tiles import TILE_ROWS, expand
+from core.medoids.swaps import LEAST_GAIN, Service, add_costs, descend, try_swap
+from core.run import Run
+from core.threads import map_items, map_ranges, step_for
+
+_BATCH = 128
+_WAVE = 8 * TILE_ROWS  # candidates that are priced side by side, against the same medoids
+_TRIED_TOGETHER = 16
+_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis", "haversine", "jaccard")
+
+
+class Kept:
+    """Candidates with a stored matrix."""
+
+    def __init__(self, space: Space, rows: Indices) -> None:
+        self.space, self.rows = space, rows
+        count = -(-len(rows) // _BATCH)
+        self._batches = np.resize(rows, (count, -(-len(rows) // count)))
+
+        def measure(start: int, stop: int) -> None:
+            for batch in range(start, stop):
+                targets = Targets(space.take(self._batches[batch]))
+                for first in range(0, len(space), 1024):
+                    self._blocks[batch, first : first + 1024] = _measure(
+                        targets, space.points[first : first + 1024]
+                    )
+
+        self._blocks = np.empty((count, len(space), self._batches.shape[1]))
+        map_ranges(measure, count, step_for(count, _BATCH * space.points.size / 2))
+
+    def distances(self, candidate: int) -> Floats:
+        """From the candidate at this position in `rows`."""
+        batch, slot = divmod(candidate, self._batches.shape[1])
+        return self._blocks[batch, :, slot].copy()
+
+    def costs(self, service: Service) -> Floats:
+        """Of every swap: medoids by candidates."""
+        count, _, width = self._blocks.shape
+        costs = np.zeros((count, len(service.medoids) + 1, width))
+
+        def price(start: int, stop: int) -> None:
+            for batch in range(start, stop):
+                add_costs(self._blocks[batch], *service[2:], costs[batch])
+
+        map_ranges(price, count, step_for(count, self._blocks[0].size))
+        return np.hstack(list(costs[:, :-1] + costs[:, -1:]))[:, : len(self.rows)]
+
+    def descend(self, service: Service, log: Indices) -> None:
+        k = len(service.medoids)
+        costs, spare = np.empty((k + 1, self._batches.shape[1])), np.empty(len(self.space) + k)
+        descend(service, self._blocks, self._batches, costs, spare, log)
+
+
+class Streamed:
+    """Every row is a candidate, and memory stays linear in the rows."""
+
+    def __init__(self, space: Space) -> None:
+        self.space, self._targets = space, Targets(space)
+
+    def distances(self, candidate: int) -> Floats:
+        return _measure(self._targets, self.space.points[candidate : candidate + 1])[0]
+
+    def costs(self, service: Service, candidates: Indices | None = None) -> Floats:
+        rows = np.arange(len(self.space)) if candidates is None else candidates
+        width = TILE_ROWS if len(rows) >= 2 * TILE_ROWS else _BATCH
+        return np.hstack(
+            map_ranges(lambda start, stop: self._price(service, rows[start:stop]), len(rows), width)
+        )
+
+    def descend(self, service: Service, log: Indices, candidates: Indices, run: Run) -> None:
+        """Go round the candidates, swapping eagerly, until none of them helps."""
+        waves = np.array_split(candidates, -(-len(candidates) // _WAVE))
+        turn = idle = 0
+        while idle < len(waves):
+            wave = waves[turn % len(waves)]
+            lowest = self.costs(service, wave).min(axis=0)
+            promising = np.argsort(lowest, kind="stable")[: (lowest < -LEAST_GAIN * service.deviation).sum()]
+            turn, idle = turn + 1, 0 if self._try(service, wave[promising], log) else idle + 1
+            run.progress(turn / (turn + len(waves) - idle))
+
+    def _try(self, service: Service, candidates: Indices, log: Indices) -> bool:
+        """The most promising come first, so it stops when a whole group of them has failed."""
+        losses, swaps = np.empty(len(service.medoids)), log[0]
+        for group in np.array_split(candidates, max(len(candidates) // _TRIED_TOGETHER, 1)):
+            before = log[0]
+            for candidate, distances in zip(group, map_items(self.distances, group.tolist()), strict=True):
+                try_swap(service, candidate, distances, losses, log)
+            if log[0] == before:
+                break
+        return bool(log[0] > swaps)
+
+    def _price(self, service: Service, candidates: Indices) -> Floats:
+        targets, k = Targets(self.space.take(candidates)), len(service.table)
+        points, by_row = self.space.points, service[2:]
+        costs = np.zeros((k + 1, len(candidates)))
+        if self.space.distance in _METRICS:
+            # By the triangle inequality, no candidate is closer to these rows than their second medoid.
+            weights, nearest, first, second = by_row
+            far = service.table[:, candidates].min(axis=1)[nearest] >= first + second
+            if 5 * np.count_nonzero(far) > len(far):
+                costs[:k] += np.bincount(nearest, weights * (second - first) * far, k)[:, None]
+                near = np.flatnonzero(~far)
+                points, by_row = points.take(near, axis=0), tuple(array[near] for array in by_row)
+        for start in range(0, len(points), TILE_ROWS):
+            part = slice(start, start + TILE_ROWS)
+            add_costs(_measure(targets, points[part]), *(array[part] for array in by_row), costs)
+        return np.asarray(costs[:k] + costs[k])
+
+
+def _measure(targets: Targets, queries: Floats) -> Floats:
+    block = targets.reduced(queries)
+    expand(targets.space.measure, block.reshape(-1), block.size)
+    return block
