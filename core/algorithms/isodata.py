@@ -1,0 +1,259 @@
+"""ISODATA: k-means that dissolves, splits and merges clusters as it goes."""
+
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Shape, TakesK
+from core.algorithms.kmeans import MAX_TRACED_ROWS, KMeans, Positions
+from core.arrays import Floats, Labels, Mask, Points
+from core.centers import means
+from core.distances.blocks import nearest, pairwise
+from core.distances.names import FLAT_DISTANCES
+from core.distances.space import Space
+from core.jit import lean_kernel
+from core.kmeans.lloyd import lloyd
+from core.labels import canonical, cluster_count
+from core.metrics.ranking import rank_scores
+from core.metrics.sampling import as_counts, draw_sample
+from core.run import Run
+from core.schema import Output
+from core.seeding import Seeding, seed_rows
+from core.threads import map_ranges, step_for
+
+_PILOT_ROWS = 3000
+_CLEAR_GAIN = 0.02  # in silhouette: what another count must gain over k to set the thresholds
+_GOOD_SILHOUETTE = 0.62  # above what slicing up one cluster can reach
+
+
+class IsodataRound(Output):
+    discards: int
+    splits: int
+    merges: int
+    n_clusters: int
+    """At the end of the round."""
+
+
+class IsodataDetails(Output):
+    rounds: list[IsodataRound]
+    n_iter: int
+    converged: bool
+
+
+class _Clusters(NamedTuple):
+    labels: Labels
+    centers: Floats
+    sizes: Floats
+    deviations: Floats
+    """Clusters by features."""
+
+    @classmethod
+    def of(cls, space: Space, labels: Labels, k: int) -> "_Clusters":
+        (centers, sizes), weights = means(space, labels, k), space.row_weights
+
+        def add(start: int, stop: int) -> Floats:
+            sums = np.zeros_like(centers)
+            _add_squares(space.points[start:stop], labels[start:stop], weights[start:stop], centers, sums)
+            return sums
+
+        step = max(step_for(len(space), space.n_features), 16 * k)
+        squares = np.sum(map_ranges(add, len(space), step), axis=0)
+        return cls(labels, centers, sizes, np.sqrt(squares / sizes[:, None]))
+
+
+class Isodata(TakesK):
+    """Starts from k clusters, and ends with as many as the thresholds call for, up to about twice k."""
+
+    about = About(
+        use_when="Round clusters whose number is known roughly, or whose size and spacing are known.",
+        cost="Time rows x k x features a round. Memory linear in the rows.",
+        paper="Ball and Hall, ISODATA, a novel method of data analysis and pattern classification (1965)",
+        details=IsodataDetails,
+        distances=FLAT_DISTANCES,
+        weights=True,
+        lengths=("max_std", "min_distance"),
+        examples=({"k": 3},),
+    )
+
+    name: Literal["isodata"] = "isodata"
+    min_size: Count | None = None
+    """Smaller clusters are dissolved. Omitted, like the next two: set from a pilot clustering."""
+    max_std: float | None = Field(None, ge=0)
+    """A cluster with a larger standard deviation along some feature is split."""
+    min_distance: float | None = Field(None, ge=0)
+    """Clusters whose centers are closer, by Euclidean distance, are merged."""
+    max_merges: int | None = Field(None, ge=0, le=2**31 - 1, strict=True)
+    """In one round. Omitted: k."""
+    max_iter: Count = Field(100, le=10_000)
+    init: Seeding | Positions = "kmeans++"
+    """How to pick k starting centers, or any number of them in the data's own units."""
+    trace: bool = False
+    """Add the artifact `trace`: the centers after each round. At most 1,000 rows."""
+
+    def finds_k(self) -> bool:
+        return isinstance(self.init, list)
+
+    @property
+    def largest_k(self) -> int:
+        return len(self.init) if self.k is None and isinstance(self.init, list) else super().largest_k
+
+    def check(self, shape: Shape) -> None:
+        super().check(shape)
+        if isinstance(self.init, list) and len({len(center) for center in self.init}) > 1:
+            self.refuse("The centers in init differ in length: give one value per feature.", "init")
+        if not shape.weighted and (self.min_size or 0) > shape.n_rows:
+            self.refuse(f"No cluster can be that large: there are {shape.n_rows} rows.", "min_size")
+        if self.trace and shape.n_rows > MAX_TRACED_ROWS:
+            self.refuse(f"trace is for at most {MAX_TRACED_ROWS} rows; there are {shape.n_rows}.", "trace")
+
+    def memory(self, shape: Shape) -> float:
+        return KMeans(k=4 * self.largest_k, init="kmeans++").memory(shape)
+
+    def seconds(self, shape: Shape) -> float:
+        return 0.03 + 4 * KMeans(k=2 * self.largest_k).seconds(shape)
+
+    def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
+        flat = Space(space.points, weights=None if space.weights is None else as_counts(space.weights))
+        resolved = self.having(k=self.largest_k)._with_thresholds(flat, run.part(0, 0.2))
+        return resolved._iterate(flat, run.part(0.2, 1), frame)
+
+    def _with_thresholds(self, space: Space, run: Run) -> Self:
+        """The defaults leave the pilot's clusters alone, but split unions of them and merge parts of them."""
+        defaults: dict[str, Any] = {"max_merges": self.fixed_k}
+        if None in (self.min_size, self.max_std, self.min_distance):
+            pilot = _pilot(space, self.fixed_k, run)
+            gaps = pairwise(Space(pilot.centers))
+            defaults |= {
+                "min_size": max(int(min(pilot.sizes.min() / 2, pilot.sizes.mean() / 10)), 1),
+                "max_std": 1.2 * float(pilot.deviations.max()),
+                "min_distance": 0.75 * float(gaps[gaps > 0].min()) if gaps.any() else 0.0,
+            }
+        return self.having(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
+
+    def _iterate(self, space: Space, run: Run, frame: Frame) -> Fit:
+        k, centers = self.fixed_k, self._starting_centers(space, run, frame)
+        rounds: list[IsodataRound] = []
+        trace, previous, converged = [], None, False
+        while not converged and len(rounds) < self.max_iter:
+            clusters, discards = self._assign(space, centers)
+            count, splits, merges = len(clusters.sizes), 0, 0
+            wide, pairs = self._too_wide(clusters), self._too_close(clusters.centers)
+            can_split = wide.any() and count < 2 * k
+            if not (can_split or pairs):
+                converged = previous is not None and np.array_equal(previous, clusters.labels)
+                # Only plain k-means passes remain, unless they change the picture: take them all at once.
+                centers = clusters.centers if converged else lloyd(space, clusters.centers, 1000).centers
+            elif len(rounds) + 1 == self.max_iter:
+                centers = clusters.centers
+            elif can_split and (2 * count <= k or len(rounds) % 2 == 0):
+                centers, splits = _split(clusters, wide), int(wide.sum())
+            else:
+                centers, merges = _merged(clusters, pairs), len(pairs)
+            previous = clusters.labels
+            rounds.append(
+                IsodataRound(discards=discards, splits=splits, merges=merges, n_clusters=len(centers))
+            )
+            if self.trace:
+                trace.append({"centers": frame.to_positions(centers)})
+            run.progress(len(rounds) / min(self.max_iter, len(rounds) + 10))
+        if not converged:
+            cure = "Raise max_iter or, if the rounds undo each other, raise max_std or lower min_distance."
+            run.warn("not_converged", f"Clusters still changed after {self.max_iter} rounds. {cure}")
+        elif wide.any():
+            run.warn(
+                "k_at_edge", "Splitting stops at twice k, and some clusters are still over max_std: raise k."
+            )
+        labels, order = canonical(clusters.labels)
+        details = IsodataDetails(rounds=rounds, n_iter=len(rounds), converged=converged)
+        artifacts = {"trace": trace} if self.trace else {}
+        return Fit(self, labels, clusters.centers[order], details=details, artifacts=artifacts, rule="center")
+
+    def _starting_centers(self, space: Space, run: Run, frame: Frame) -> Floats:
+        if not isinstance(self.init, list):
+            return space.points[seed_rows(space, self.fixed_k, self.init, run.rng())]
+        centers = frame.to_points(np.array(self.init))
+        if centers.shape[1] != space.n_features:
+            self.refuse(f"Each center in init needs {space.n_features} values, one per feature.", "init")
+        return centers
+
+    def _assign(self, space: Space, centers: Floats) -> tuple[_Clusters, int]:
+        """Each row goes to its nearest center, once those with too few are dissolved. Also, how many were."""
+        labels = nearest(space.with_points(centers), space.points)[0]
+        sizes = np.bincount(labels, space.weights, len(centers))
+        kept = sizes >= (self.min_size or 1)
+        kept[sizes.argmax()] = True
+        if not kept.all():
+            labels = nearest(space.with_points(centers[kept]), space.points)[0]
+        return _Clusters.of(space, labels, int(kept.sum())), int((~kept).sum())
+
+    def _too_wide(self, clusters: _Clusters) -> Mask:
+        # Rounding leaves copies of one row a hair from their mean.
+        limits = np.maximum(self.max_std or 0.0, 1e-14 * np.abs(clusters.centers))
+        return np.asarray(
+            (clusters.deviations > limits).any(axis=1) & (clusters.sizes > 2 * (self.min_size or 1))
+        )
+
+    def _too_close(self, centers: Floats) -> list[tuple[int, int]]:
+        """The closest pairs first, and no cluster twice."""
+        gaps = pairwise(Space(centers))
+        close = np.argwhere(np.triu(gaps < (self.min_distance or 0.0), 1))
+        pairs: list[tuple[int, int]] = []
+        taken: set[int] = set()
+        for first, second in close[np.argsort(gaps[tuple(close.T)], kind="stable")].tolist():
+            if first not in taken and second not in taken:
+                pairs.append((first, second))
+                taken |= {first, second}
+        return pairs[: self.max_merges]
+
+
+def _split(clusters: _Clusters, wide: Mask) -> Floats:
+    """Each wide cluster's center becomes two, a deviation to either side along its widest feature."""
+    rows, axes = np.flatnonzero(wide), clusters.deviations[wide].argmax(axis=1)
+    shifts = np.zeros_like(clusters.centers)
+    shifts[rows, axes] = clusters.deviations[rows, axes]
+    return np.vstack([clusters.centers - shifts, (clusters.centers + shifts)[wide]])
+
+
+def _merged(clusters: _Clusters, pairs: list[tuple[int, int]]) -> Floats:
+    centers, sizes = clusters.centers.copy(), clusters.sizes
+    for first, second in pairs:
+        centers[first] += (centers[second] - centers[first]) * sizes[second] / (sizes[first] + sizes[second])
+    return np.delete(centers, [second for _, second in pairs], axis=0)
+
+
+def _pilot(space: Space, k: int, run: Run) -> _Clusters:
+    """k-means on a sample, with k clusters unless another count has a clearly better silhouette."""
+    sample = draw_sample(space, np.zeros(len(space), np.int32), 1, max(_PILOT_ROWS, 20 * k), run).space
+    most = sample.distinct_rows(2 * k if k > 1 else 1)
+    labelings: dict[int, Labels] = {}
+    scores: dict[int, float] = {}
+
+    def try_counts(counts: Floats) -> None:
+        if new := sorted({round(count) for count in counts.tolist()} - set(scores)):
+            found = [fit.labels for fit in KMeans(tol=1e-4).sweep(sample, run, new)]
+            ranking = rank_scores(sample, found, "silhouette", run, _PILOT_ROWS)
+            labelings.update(zip(new, found, strict=True))
+            scores.update(zip(new, np.nan_to_num(ranking.scores, nan=-1.0), strict=True))
+
+    def best_count() -> int:
+        def merit(count: int) -> float:
+            return scores[count] + _CLEAR_GAIN * (count == k)
+
+        near, overall = max((count for count in scores if 2 * count >= min(k, most)), key=merit), max(scores, key=merit)
+        # A far coarser grouping is not what was asked for, unless there is no good one near k.
+        return overall if scores[near] < min(_GOOD_SILHOUETTE, scores[overall] - 5 * _CLEAR_GAIN) else near
+
+    try_counts(np.append(np.geomspace(max(most // 12, 1), most, 12 if k < 100 else 5), min(k, most)))
+    if k < 100:
+        try_counts(np.linspace(max(best_count() / 1.25, 1), min(best_count() * 1.25, most), 12))
+    labels = labelings[best_count()]
+    return _Clusters.of(sample, labels, cluster_count(labels))
+
+
+@lean_kernel
+def _add_squares(points: Points, labels: Labels, weights: Floats, centers: Floats, sums: Floats) -> None:
+    for row in range(len(points)):
+        point, center, total = points[row], centers[labels[row]], sums[labels[row]]
+        for feature in range(len(point)):
+            total[feature] += weights[row] * (point[feature] - center[feature]) ** 2
