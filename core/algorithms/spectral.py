@@ -54,7 +54,7 @@ class Spectral(TakesK):
     weights: Literal["gaussian", "binary"] | None = None
     """Of the edges. Omitted: `gaussian`, exp(-d^2 / (2 sigma^2))."""
     sigma: Length | None = None
-    """Omitted: a quarter of the median distance to the last neighbour."""
+    """Omitted: a quarter of the median distance to the last neighbour, or if larger, 0.8 of that to the first."""
     adaptive: bool | None = None
     """Widen `sigma` for rows in sparse places, in step with the distance to their last neighbour.
     Omitted: on, unless `sigma` is given."""
@@ -147,7 +147,7 @@ class Spectral(TakesK):
         is_knn = self.graph in ("knn", "mutual_knn")
         n_neighbors, radii = self.n_neighbors or min(max(len(space) // 3 - 1, 2), 10), np.ones(len(space))
         if self._needs_neighbours():
-            graph, radii = graphs.neighbourhoods(space, n_neighbors, run if is_knn else run.quiet())
+            graph, radii, spacing = graphs.neighbourhoods(space, n_neighbors, run if is_knn else run.quiet())
         positive = radii[radii > 0] if radii.any() else np.ones(1)
         typical, eps, sigma, widths = float(np.median(positive)), None, None, None
         if self.graph == "epsilon":
@@ -156,7 +156,7 @@ class Spectral(TakesK):
             radii = radii[graph.node_of_row] if self._needs_neighbours() else radii
             graph = graphs.radius_graph(space, eps or np.inf, run)
         if self.weights != "binary":
-            sigma = self.sigma or typical / 4
+            sigma = self.sigma or max(typical / 4, 0.8 * spacing)
             widths = sigma * np.maximum(radii / typical if self._is_adaptive else 0 * radii, 1)
         graphs.weigh(graph.edges, widths)
         if is_knn:

@@ -50,6 +50,9 @@ class TreeAlgorithm(TakesK):
         for k in ks:
             yield self.having(k=k).fit_from(linkage, space, run)
 
+    def refit(self, swept: Fit, space: Space, run: Run, frame: Frame) -> Fit:
+        return swept
+
     def fit_from(self, linkage: Floats, space: Space, run: Run) -> Fit:
         """Cut a tree that is already built."""
         resolved = self.resolved(space.distance)

@@ -24,7 +24,7 @@ from core.run import Run
 from core.threads import map_items, map_ranges, step_for
 
 _DENSE_ROWS = 300
-_THIN = 150  # a factor is cheap if the widest front, squared, is at most this many times the rows
+_THIN = 40  # a factor is cheap if the widest front, squared, is at most this many times the rows
 _SHIFT = 1e-10
 _GAIN = 1e4  # what one pass of the filter may amplify by, while the basis stays well conditioned
 _TOLERANCE = 1e-4
@@ -100,7 +100,7 @@ def _factored(laplacian: csr_array, null: Floats, count: int, run: Run) -> Eigen
 
     inverse = LinearOperator((size, size), lambda vector: deflated(solve(deflated(vector))), dtype=np.float64)
     try:
-        values, vectors = eigsh(inverse, count, which="LA", tol=1e-9, maxiter=30, rng=run.rng(size))
+        values, vectors = eigsh(inverse, count, which="LA", tol=1e-7, maxiter=30, rng=run.rng(size))
     except ArpackError:  # a crowd of equal eigenvalues
         return None
     return Eigenpairs(1 / values - _SHIFT, vectors)

@@ -30,6 +30,8 @@ class Neighbourhoods(NamedTuple):
     """Directed, from each node to its nearest. Nodes are in the index's order, which suits the cache."""
     radii: Floats
     """By node, the distance to its last neighbour."""
+    spacing: float
+    """The median distance to the first."""
 
 
 def neighbourhoods(space: Space, n_neighbors: int, run: Run) -> Neighbourhoods:
@@ -42,10 +44,11 @@ def neighbourhoods(space: Space, n_neighbors: int, run: Run) -> Neighbourhoods:
         keys = (space.points + 0.0).view(f"V{space.points[0].nbytes}")[:, 0]
         _, distinct, copy_of = np.unique(keys, return_index=True, return_inverse=True)
         if len(distinct) < len(space):
-            graph, radii = neighbourhoods(space.take(distinct), n_neighbors, run.quiet())
-            return Neighbourhoods(graph._replace(node_of_row=graph.node_of_row[copy_of]), radii)
+            found = neighbourhoods(space.take(distinct), n_neighbors, run.quiet())
+            return found._replace(graph=found.graph._replace(node_of_row=found.graph.node_of_row[copy_of]))
     edges = _sparse(np.arange(len(space) + 1) * count, positions.ravel(), distances.ravel())
-    return Neighbourhoods(Graph(edges, space.take(index.rows), node_of_row), radii)
+    spacing = float(np.median(distances[:, 0])) if count else 0.0
+    return Neighbourhoods(Graph(edges, space.take(index.rows), node_of_row), radii, spacing)
 
 
 def most_edges(n_rows: int) -> int:
