@@ -139,13 +139,13 @@ def _shares(labels: Labels, k: int) -> Floats:
 
 
 def _match(old: Indices, new: Indices, overlap: Floats, n_old: int, n_new: int) -> Indices:
-    """For each new cluster, the old one that it continues, or -1: as many rows as can be keep their number."""
+    """For each new cluster, the old one that it continues, or -1, so that the most rows keep their number."""
     if not len(overlap):
         return np.full(n_new, -1)
     # Each new cluster may also take a column of its own, worth no rows.
     gains = hstack([coo_array((overlap + 1, (new, old)), shape=(n_new, n_old)), eye_array(n_new)])
-    matched: Indices = min_weight_full_bipartite_matching(csr_array(gains), maximize=True)[1]
-    return np.where(matched < n_old, matched, -1)
+    matched = min_weight_full_bipartite_matching(csr_array(gains), maximize=True)[1]
+    return np.where(matched < n_old, matched, -1).astype(np.int64)
 
 
 def _pieces(wholes: Array, parts: Array, overlap: Floats, counts: Array) -> list[tuple[int, list[int]]]:

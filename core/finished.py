@@ -112,8 +112,8 @@ class Finished:
         if table.n_rows > MOST_ROWS_AT_ONCE:
             raise CoveyError(
                 "too_large",
-                f"This takes at most {MOST_ROWS_AT_ONCE:,} rows, not {table.n_rows:,}. For more, submit a job "
-                'with "algorithm": {"name": "predict", "job": ID}.',
+                f"This takes at most {MOST_ROWS_AT_ONCE:,} rows, not {table.n_rows:,}. For more, submit a "
+                'job with "algorithm": {"name": "predict", "job": ID}.',
                 "/data",
             )
         model, run = self.model, Run()
@@ -201,7 +201,7 @@ def locate_new_rows(model: Model, table: Table, features: Features, run: Run) ->
 
 def _nullable(located: Located, by_point: Floats, n_rows: int) -> list[Any]:
     values = located.by_input_row(by_point, n_rows)
-    is_known = np.isfinite(values).reshape(n_rows, -1).all(axis=1)
+    is_known = np.asarray(np.isfinite(values).reshape(n_rows, -1).all(axis=1))
     return [value if known else None for value, known in zip(values.tolist(), is_known.tolist(), strict=True)]
 
 

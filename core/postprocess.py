@@ -4,7 +4,7 @@ import numpy as np
 
 from core import selection
 from core.algorithms.kmeans import KMeans
-from core.algorithms.diana import Diana
+from core.algorithms.kmedoids import KMedoids
 from core.arrays import Floats, Indices, Labels
 from core.centers import distances_to_centers
 from core.distances.space import Space
@@ -45,7 +45,7 @@ def _radii(space: Space, labels: Labels, preparation: Preparation) -> Floats:
 
 def _split(space: Space, labels: Labels, limit: float, preparation: Preparation, run: Run) -> Labels:
     """Halves each loose cluster, and each loose half in turn."""
-    halver = KMeans(k=2) if space.distance in KMeans.about.distances else Diana(k=2)
+    halver = KMeans(k=2) if space.distance in KMeans.about.distances else KMedoids(k=2)
     k, labels = cluster_count(labels), labels.copy()
     rows, starts = group_rows(labels, k)
     is_loose = _radii(space, labels, preparation) > limit
@@ -70,7 +70,8 @@ def _merge(space: Space, labels: Labels, limit: float, preparation: Preparation,
     """Each round joins the close pairs that are each other's nearest, then finds the centers again."""
     while (k := cluster_count(labels)) > 1:
         centers = space.with_points(find_centers(space, labels, k, preparation))
-        partners, gaps = (found[:, 0] for found in nearest(Index(centers), 1, run.quiet()))
+        neighbours, distances = nearest(Index(centers), 1, run.quiet())
+        partners, gaps = neighbours[:, 0], distances[:, 0]
         successor, is_taken = np.append(np.arange(k), NOISE), np.zeros(k, bool)
         for cluster in np.flatnonzero((gaps < limit) & (gaps <= gaps[partners] * (1 + 1e-9))):
             pair = [cluster, partners[cluster]]

@@ -45,7 +45,7 @@ def _medoids(space: Space, labels: Labels, k: int, similarities: bool) -> Indice
     map_ranges(measure, len(members), step_for(len(members), len(members) / k))
     if similarities:
         costs = matrix.diagonal()[numbers] - 2 * costs
-    return members[np.ravel(nearest_members(clusters, costs, k, 1))]
+    return members.take(np.ravel(nearest_members(clusters, costs, k, 1)))
 
 
 @lean_kernel

@@ -29,7 +29,8 @@ def steps() -> list[tuple[str, Callable[[], None]]]:
         (f"tables and metrics, {np.dtype(dtype)}", partial(_warm_around_the_fit, dtype))
         for dtype in (np.float64, np.float32)
     ]
-    for algorithm in (*ALGORITHMS, Auto):
+    algorithms: list[type[Algorithm]] = [*ALGORITHMS, Auto]
+    for algorithm in algorithms:
         for dtype in (np.float64, np.float32) if algorithm.about.float32 else (np.float64,):
             name = f"{algorithm.model_fields['name'].default}, {np.dtype(dtype)}"
             found.append((name, partial(_warm_algorithm, algorithm, dtype)))

@@ -15,7 +15,7 @@ class Given(Algorithm):
     """Score and profile a clustering made elsewhere."""
 
     about: ClassVar[About] = About(
-        use_when="You have labels already, and want their metrics, traits and report, or to predict from them.",
+        use_when="You have labels already, and want their metrics and traits, or to predict from them.",
         cost="One pass over the rows, then the metrics.",
         paper="None: nothing is fitted.",
         weights=True,

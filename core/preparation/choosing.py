@@ -122,8 +122,8 @@ class Choice:
         kind = self.types.get(column.name, column.type)
         if kind == "text" or kind == "date":
             detail = (
-                f"Column '{column.name}' holds {_BY_TYPE[kind]}, which has no distance. Leave it out, turn it "
-                f'into numbers, or set "types": {{"{column.name}": "category"}}.'
+                f"Column '{column.name}' holds {_BY_TYPE[kind]}, which has no distance. Leave it out, turn "
+                f'it into numbers, or set "types": {{"{column.name}": "category"}}.'
             )
             _refuse(detail, "/features")
         return Feature(column.name, kind, column.width)

@@ -13,6 +13,7 @@ from core.table import Column, Profile, Table
 from core.table.table import side_by_side
 
 FeatureType = Literal["number", "boolean", "category", "list"]
+_LETTERS = {"n": 0.0, "f": 0.0, "y": 1.0, "t": 1.0}
 
 
 class Feature(NamedTuple):
@@ -28,11 +29,20 @@ class Feature(NamedTuple):
 
     def numbers(self, column: Column) -> Array:
         """NaN for a blank. A category gives positions in `levels`, and one past them for an unseen level."""
-        if self.type != "category":
+        if self.type != "category" and (column.values is not None or self.type != "boolean"):
             return column.numbers()
         codes, texts = column.categories()
+        if self.type == "boolean":
+            return np.array([*(self._truth(text) for text in texts), np.nan])[codes]
         known = {level: position for position, level in enumerate(self.levels)}
         return np.array([*(known.get(text, len(known)) for text in texts), np.nan])[codes]
+
+    def _truth(self, text: str) -> float:
+        """In a few rows on their own, a column of just "N" cannot be told from a category."""
+        if (truth := _LETTERS.get(text.lower())) is None:
+            detail = f"Column '{self.name}' holds '{text[:60]}', but the model was fitted on true and false."
+            raise CoveyError("invalid_data", detail, "/data")
+        return truth
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +148,7 @@ class Features:
         if column.n_missing == profile.n_rows:
             fits = column.width == feature.width
         elif feature.type in ("number", "boolean"):
-            fits = column.type in ("number", "boolean")
+            fits = column.type in ("number", "boolean", "category" if feature.type == "boolean" else None)
         else:
             fits = (column.type == "list", column.width) == (feature.type == "list", feature.width)
         if not fits:

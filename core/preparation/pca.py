@@ -33,7 +33,7 @@ def principal_axes(rows: Points, weights: Floats | None, count: int) -> tuple[Fl
         _, lengths, directions = np.linalg.svd(centred(0, n_rows).astype(np.float64), full_matrices=False)
         variances, axes = lengths[:count] ** 2, directions[:count].T
     else:
-        covariance = sum(map_ranges(scatter, n_rows, max(-(-n_rows // 8), 4 * width, 4096)))
+        covariance = np.sum(map_ranges(scatter, n_rows, max(-(-n_rows // 8), 4 * width, 4096)), axis=0)
         variances, axes = eigh(covariance, subset_by_index=(width - count, width - 1))
         variances, axes = variances[::-1], axes[:, ::-1]
     # An axis has no sign of its own: its largest loading is made positive.

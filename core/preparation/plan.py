@@ -179,7 +179,7 @@ def _default_scale(spec: JobSpec, distance: DistanceName, is_table: bool) -> Sca
         for length in filter(holder.given, lengths):
             raise CoveyError(
                 "ambiguous_scale",
-                f"{length} is a length, and a table's columns are rescaled by default, so its unit is unclear. "
+                f"{length} is a length, and a table is rescaled by default, so its unit is unclear. "
                 'Set "preprocess": {"scale": "none"} if it is in the columns\' own units, or '
                 '{"scale": "standard"} if it is in standard deviations.',
                 f"{place}/{length}",
