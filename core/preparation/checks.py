@@ -155,6 +155,6 @@ def checked_square(matrix: Points, similarities: bool) -> Points:
 
 
 def check_distances(matrix: Points) -> None:
-    if (is_negative := matrix < -_ROUNDING * np.abs(matrix).max()).any():
+    if (is_negative := matrix < -_ROUNDING * np.abs(matrix).max(initial=0)).any():
         row, column = divmod(int(is_negative.argmax()), matrix.shape[1])
         refuse(f"The pair ({row}, {column}) holds {matrix[row, column]:g}, but no distance is negative.")

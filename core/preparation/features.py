@@ -99,6 +99,8 @@ class Features:
 
     def read(self, table: Table, rows: Indices | None, dtype: type, to_change: bool) -> Points:
         """The values of these rows, or of all. Unless `to_change`, they may be the table's own array."""
+        if rows is not None and not len(rows):
+            return np.empty((0, len(self.names)), dtype)
         if table.matrix is not None and self.is_whole_matrix(table):
             blocks = [table.matrix if rows is None else table.matrix[rows]]
         else:

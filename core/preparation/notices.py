@@ -51,17 +51,19 @@ def skewed(features: Features, logged: Collection[str], sample: Points, run: Run
     gaps = np.where(blanks, 0, columns - (columns.sum(axis=1) / counts)[:, None])
     squares = gaps * gaps
     is_heavy = (squares * gaps).sum(axis=1) / counts > _HEAVY_SKEW * (squares.sum(axis=1) / counts) ** 1.5
-    names = [
-        f"'{features.names[position]}'"
-        for position, column in zip(np.flatnonzero(is_judged)[is_heavy], columns[is_heavy], strict=True)
-        if len(np.unique(column)) > 2  # a logarithm does nothing for a flag
+    plain: list[str] = []
+    signed: list[str] = []
+    for position, column in zip(np.flatnonzero(is_judged)[is_heavy], columns[is_heavy], strict=True):
+        if len(np.unique(column)) > 2:  # a logarithm does nothing for a flag
+            (signed if column.min() < 0 else plain).append(f"'{features.names[position]}'")
+    advice = [
+        (plain, "Name them in preprocess.log."),
+        (signed, 'preprocess.log takes no negative values, but "outliers": "drop" does.'),
     ]
-    if names:
-        run.warn(
-            "skewed",
-            f"Heavily skewed, so a few large values may decide the clusters: {_listed(names)}. Name those "
-            'with no negative values in preprocess.log, or set "preprocess": {"log": true}.',
-        )
+    for names, cure in advice:
+        if names:
+            fault = f"Heavily skewed, so a few large values may decide the clusters: {_listed(names)}."
+            run.warn("skewed", f"{fault} {cure}")
 
 
 def pooled_levels(feature: Feature, most: int, run: Run) -> None:
