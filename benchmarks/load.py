@@ -78,7 +78,7 @@ if __name__ == "__main__":
         started = time.perf_counter()
         answered = asyncio.run(count_answered(covey.settings["port"], arguments.waiters))
         print(
-            f"{answered} of {arguments.waiters} waiting clients answered in {time.perf_counter() - started:.1f} s"
+            f"{answered} of {arguments.waiters} waiters answered in {time.perf_counter() - started:.1f} s"
         )
         memory_over_jobs(covey, arguments.jobs)
     raise SystemExit(answered < arguments.waiters)

@@ -24,7 +24,8 @@ from service.security import Gate
 from service.settings import Settings
 from store.attempts import reconcile
 
-_DESCRIPTION = """POST data, get clusters back. To start, open **POST /v1/jobs**, press *Try it out*, then *Execute*.
+_DESCRIPTION = """POST data, get clusters back. To start, open **POST /v1/jobs**,
+press *Try it out*, then *Execute*.
 For a file of your own, upload it with **POST /v1/datasets**, then submit `{"dataset": "ITS_ID"}`."""
 
 

@@ -89,7 +89,7 @@ class DatasetPage(Page):
 
 class RowPage(Page):
     items: list[dict[str, Any]]
-    """`row`, the id column and `cluster`; where they apply, `distance`, `silhouette`, `probability`, `role`."""
+    """`row`, the id column and `cluster`; maybe `distance`, `silhouette`, `probability` and `role`."""
 
 
 class PageQuery(Options):

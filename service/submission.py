@@ -108,8 +108,8 @@ def _choose_queue(call: Call, assessment: Assessment) -> QueueName:
     if offer is not None and assessment.memory > offer:
         raise CoveyError(
             "not_enough_memory",
-            f"This job needs about {assessment.memory / 1e6:,.0f} MB, and a worker has {offer / 1e6:,.0f} MB. "
-            f"Use {assessment.leaner}.",
+            f"This job needs about {assessment.memory / 1e6:,.0f} MB, "
+            f"and a worker has {offer / 1e6:,.0f} MB. Use {assessment.leaner}.",
             "/algorithm",
         )
     return queue

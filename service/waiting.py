@@ -21,7 +21,7 @@ Prefer = Annotated[
     str | None,
     Header(
         alias="Prefer",
-        description=f"`wait=N` holds the reply until the job ends, for up to N seconds ({MAX_WAIT_SECONDS} at most).",
+        description=f"`wait=N` replies when the job ends, or after N seconds ({MAX_WAIT_SECONDS} at most).",
         openapi_examples={"wait": {"summary": "Wait for the result", "value": "wait=30"}},
     ),
 ]

@@ -1,6 +1,7 @@
 """The store as one owner sees it. Another's jobs and datasets do not exist here."""
 
 import hashlib
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -130,7 +131,11 @@ class Account:
         return {"idempotency": key, "fingerprint": repeatable.fingerprint}
 
     def renew(self, record: Record) -> None:
-        self._call("renew", key=record.key)
+        """In a burst of uses, most skip the write, which waits for Redis's disk."""
+        if expires := record.time("expires"):
+            ttl = float(record.text("ttl"))
+            if time.time() + ttl - expires.timestamp() > min(0.25, ttl / 10):
+                self._call("renew", key=record.key)
 
     def cancel(self, job: Record) -> None:
         self._call("cancel", id=job.id)

@@ -66,6 +66,6 @@ def read_job(database: Database, job_id: str) -> Record:
 
 
 def reconcile(database: Database) -> None:
-    """Requeue what dead workers held or RQ lost, and remove what has expired. Any process may, at any time."""
+    """Requeue what dead workers held or RQ lost, and remove what has expired. Safe at any time."""
     for job_id in database.call("reconcile"):
         log.warning("job requeued: its worker fell silent", extra={"job_id": job_id.decode()})

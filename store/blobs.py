@@ -2,11 +2,14 @@
 
 import json
 import math
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
+from redis import ConnectionError as RedisAway
 from redis import RedisError
 
 from core.arrays import Array, Packed
@@ -75,6 +78,7 @@ def staged(
     """Write blobs ahead of the record that is to hold them. Those that nothing holds by the end are freed."""
     refs: BlobRefs = {}
     written: list[str] = []
+    lease, renewed = _WRITER_LEASE_SECONDS, time.monotonic()
     try:
         for name, packed in packs.items():
             pieces, blob_id = _pieces(packed), new_id()
@@ -83,12 +87,13 @@ def staged(
             if size <= _INLINE_BYTES:
                 refs[name]["payload"] = b"".join(piece.data for piece in pieces)
                 continue
-            lease = _WRITER_LEASE_SECONDS
             database.call("begin_blob", id=blob_id, owner=owner, size=size, quota=quota, lease=lease)
             written.append(blob_id)
             for number, chunk in enumerate(_chunks(pieces)):
-                database.call("keep_blobs", ids=written, lease=lease)
-                database.redis.hset(_key(blob_id), str(number), chunk)  # type: ignore[arg-type]
+                if time.monotonic() > renewed + lease / 3:
+                    database.call("keep_blobs", ids=written, lease=lease)
+                    renewed = time.monotonic()
+                database.redis.hset(_key(blob_id), str(number), chunk)
         yield refs
     finally:
         if written:
@@ -98,21 +103,36 @@ def staged(
 
 def load(database: Database, blob_id: str) -> Packed:
     """The arrays are writable views of one buffer."""
-    size, first = database.redis.hmget(_key(blob_id), ["size", "0"])  # type: ignore[misc]
+    reply: Any = database.redis.hmget(_key(blob_id), ["size", "0"])
+    size, first = reply
     if first is None:
         raise refusal("blob_gone")
     blob = np.empty(int(size), np.uint8)
     blob.data[: len(first)] = first
-    filled, number = len(first), 1
-    while filled < len(blob):
-        filled += _read_chunk(database, blob_id, number, blob.data[filled:])
-        number += 1
+    if len(first) < len(blob):
+        _read_later_chunks(database, blob_id, blob.data[len(first) :])
     return _unpack(blob)
 
 
-def _read_chunk(database: Database, blob_id: str, number: int, target: memoryview) -> int:
-    chunk: Any = database.redis.hget(_key(blob_id), str(number))
-    if chunk is None:
-        raise refusal("blob_gone")
-    target[: len(chunk)] = chunk
-    return len(chunk)
+def _read_later_chunks(database: Database, blob_id: str, unfilled: memoryview) -> None:
+    """From the socket straight into place: redis-py's parser would copy each chunk three times."""
+    pool = database.redis.connection_pool
+    connection: Any = pool.get_connection()
+    try:
+        with connection._sock.makefile("rb") as replies:
+            for number in count(1):
+                connection.send_command("HGET", _key(blob_id), number)
+                header = replies.readline()
+                if header in (b"_\r\n", b"$-1\r\n"):  # null, in each version of the protocol
+                    raise refusal("blob_gone")
+                length = int(header[1:]) if header.startswith(b"$") else 0
+                if not length or replies.readinto(unfilled[:length]) < length or replies.read(2) != b"\r\n":
+                    raise ConnectionResetError(header)
+                if not (unfilled := unfilled[length:]):
+                    return
+    except OSError as error:
+        raise RedisAway("Redis broke off while a blob was being read.") from error
+    finally:
+        if unfilled:
+            connection.disconnect()
+        pool.release(connection)

@@ -110,7 +110,7 @@ class Database:
             )
         if int(stored or 0) > FORMAT_VERSION:
             raise SystemExit(
-                f"This store has format {int(stored)}, and this Covey reads up to {FORMAT_VERSION}. Upgrade it."
+                f"This store has format {int(stored)}, and this Covey reads {FORMAT_VERSION}. Upgrade it."
             )
         if not info.get("aof_enabled") or info.get("maxmemory_policy", "noeviction") != "noeviction":
             log.warning("Redis can lose jobs: set appendonly yes, appendfsync always and noeviction")

@@ -102,6 +102,6 @@ def _redis_url(settings: Settings) -> str:
 def _require_safe_address(settings: Settings) -> None:
     if not (is_loopback(settings.host) or settings.api_keys or settings.allow_keyless):
         raise SystemExit(
-            f"On {settings.host}, anyone on the network could read and delete jobs. Set COVEY_API_KEYS=name:key, "
-            "or COVEY_ALLOW_KEYLESS=true if something else keeps strangers out."
+            f"On {settings.host}, anyone on the network could read and delete jobs. "
+            "Set COVEY_API_KEYS=name:key, or COVEY_ALLOW_KEYLESS=true if something else keeps strangers out."
         )

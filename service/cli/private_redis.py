@@ -25,7 +25,7 @@ _OPTIONS = {
 
 
 def lock_folder(folder: Path) -> int:
-    """Returns the lock's descriptor. Redis inherits it, so the folder stays locked until Redis has gone too."""
+    """Returns the lock's descriptor. Redis inherits it, so the lock lasts until Redis has gone too."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(folder / "lock", os.O_CREAT | os.O_RDWR, 0o600)
     for _ in range(30):  # the Redis of a server that was just killed needs a moment to end

@@ -68,8 +68,9 @@ async def check_alive() -> Health:
 def check_ready(request: Request) -> Health:
     """Redis answers, and each queue has a warm worker."""
     gateway = request.app.state.gateway
-    for queue in QUEUE_NAMES if gateway.settings.quick_seconds else ["main"]:
-        if not worker_memories(gateway.database, queue):
+    for queue in QUEUE_NAMES:
+        is_used = queue == "main" or gateway.settings.quick_seconds > 0
+        if is_used and not worker_memories(gateway.database, queue):
             detail = f"The {queue} queue has no worker yet. Start `covey worker`, or wait while it compiles."
             raise CoveyError("not_ready", detail)
     return Health(status="ok")

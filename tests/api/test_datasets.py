@@ -51,6 +51,7 @@ def test_use_renews_expiry(api):
         lambda: api.post(f"/v1/jobs/{job['id']}/predict", json={"data": [{"a": 1, "b": 1}]}),
         lambda: api.job(dataset=dataset["id"], algorithm=TWO_MEANS, align_to=job["id"]),
     ):
+        time.sleep(0.3)
         use()
         expiries.append(api.get(f"/v1/jobs/{job['id']}").json()["expires_at"])
     assert expiries[0] < expiries[1] < expiries[2]
@@ -63,7 +64,7 @@ def test_null_keeps_until_deleted(api):
 
 def _data_keys(server):
     """All but the format's version, the totals and the workers' registry."""
-    keys = {key.decode() for key in server.redis().keys()}
+    keys = {key.decode() for key in server.redis().scan_iter()}
     return {key for key in keys if not key.startswith("rq:worker")} - {"covey:format", "covey:stats"}
 
 

@@ -1,4 +1,4 @@
-"""The state machine and the blobs, on a real Redis: the races and kills that are too brief to hit from outside."""
+"""The state machine and the blobs, on a real Redis: races too brief to hit from outside."""
 
 import subprocess
 
