@@ -136,7 +136,8 @@ def _refuse_split_decimals(head: _Head, first_data: int) -> None:
     if len(title) == 1 and all(cell.isdigit() for row in head.rows[first_data:] for cell in row[1:]):
         raise CoveyError(
             "ambiguous_file",
-            f"Below {excerpt(title[0][0])}, {excerpt(','.join(head.rows[first_data]))} could be one number or "
+            f"Below {excerpt(title[0][0])}, "
+            f"{excerpt(','.join(head.rows[first_data]))} could be one number or "
             "two. Give `delimiter=;` for one column with decimal commas, or `delimiter=,` for two columns.",
         )
 
@@ -189,8 +190,10 @@ class _Strays:
             return "skip"
         self.refusal = self.refusal or CoveyError(
             "invalid_data",
-            f"Line {self._line_of(row.text)} has {row.actual_columns} cell(s) where {row.expected_columns} were "
-            f"expected: {excerpt(row.text)}. Give every row the same number, and put quotes around a cell that "
+            "L"
+            f"ine {self._line_of(row.text)} has {row.actual_columns} cell(s) where {row.expected_columns} were "
+            f"expected: {excerpt(row.text)}. Give every row the same number, "
+            "and put quotes around a cell that "
             f"holds {self.context.delimiter!r}. If that is not the file's delimiter, give `delimiter`.",
         )
         return "error"
@@ -211,7 +214,8 @@ def _parse_failure(message: str) -> CoveyError:
         return wrong_encoding("UTF-8")
     return CoveyError(
         "unreadable_file",
-        f"The file cannot be split into rows: a quote is never closed, a row is over {_BLOCK_BYTES >> 20} MiB "
+        "The file cannot be split into rows: a quote is never closed, "
+        f"a row is over {_BLOCK_BYTES >> 20} MiB "
         "long, or it is not text. Check its quotes and its `encoding`.",
     )
 

@@ -56,7 +56,8 @@ class Limits:
         if n_bytes > self.max_bytes:
             raise CoveyError(
                 "too_large",
-                f"Unpacked, the data takes over {self.max_bytes:,} bytes, the limit. Send fewer rows or columns.",
+                f"Unpacked, the data takes over {self.max_bytes:,} bytes, the limit. "
+                "Send fewer rows or columns.",
             )
 
 

@@ -95,7 +95,8 @@ def _read_rows(rows: Any, context: Context) -> Table:
         row = next(at for at, row in enumerate(rows) if len(row) != len(first))
         raise CoveyError(
             "invalid_data",
-            f"Row {row} has {len(rows[row])} value(s), but row 0 has {len(first)}. Give every row the same number.",
+            f"Row {row} has {len(rows[row])} value(s), but row 0 has {len(first)}. "
+            "Give every row the same number.",
         )
     if len(rows) > 1 and first and all(isinstance(name, str) and not _is_float(name) for name in first):
         context.warn("The first row holds only text, so it was read as the column names.")
@@ -110,7 +111,8 @@ def _refuse_unlike_rows(rows: list[Any], kind: type) -> None:
         row = next(at for at, row in enumerate(rows) if type(row) is not kind)
         raise CoveyError(
             "invalid_data",
-            f"Row {row} is {excerpt(_as_text(rows[row]))}, but row 0 is an {'object' if kind is dict else 'array'}. "
+            f"Row {row} is {excerpt(_as_text(rows[row]))}, "
+            f"but row 0 is an {'object' if kind is dict else 'array'}. "
             "Give every row the same form.",
         )
 
@@ -195,7 +197,8 @@ def _nested_text(name: str, cells: Sequence[Any], texts: list[str | None]) -> Co
     if odd and 2 * len(odd) <= len(lists):
         raise CoveyError(
             "invalid_data",
-            f"In column {excerpt(name)}, the list in row {odd[0]} holds something other than numbers. Mend it.",
+            f"In column {excerpt(name)}, the list in row {odd[0]} holds something other than numbers. "
+            "Mend it.",
         )
     return Column(name, "text", spelling=Column.of(name, texts).spelling)
 

@@ -87,7 +87,8 @@ def _load_sheets(content: bytes, limits: Limits) -> list[_Sheet]:
     if child.returncode < 0 or re.search(b"MemoryError|limit exceeded", child.stderr):
         raise CoveyError(
             "too_large",
-            f"Unpacked, the workbook takes over {limits.max_bytes:,} bytes, the limit. Delete any stray cells "
+            f"Unpacked, the workbook takes over {limits.max_bytes:,} bytes, the limit. "
+            "Delete any stray cells "
             "far from the table, or save the sheet as CSV.",
         )
     if child.returncode:

@@ -5,17 +5,18 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import StreamingResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import Field
 
 from core.errors import CoveyError
-from core.result import Prediction
+from core.result import Prediction, Result
 from service import exports
 from service.bodies import validated, with_json
 from service.context import Caller
 from service.openapi import PREDICT_BODY, ROW_FILES
 from service.readers import read_inline
 from service.replies import json_reply
+from service.report import REPORT_HEADERS, render_report
 from service.schemas import PageQuery, PredictRequest, RowPage
 from service.submission import succeeded_job
 
@@ -67,6 +68,17 @@ def get_artifact(call: Caller, id: str, name: str) -> Response:
     if name not in names:
         raise CoveyError("not_found", f"This job has no such artifact. It has: {', '.join(names) or 'none'}.")
     return Response(job.finished().artifact(name), media_type="application/json")
+
+
+@router.get("/report", response_class=HTMLResponse)
+def get_report(call: Caller, id: str) -> Response:
+    """The result in pictures and tables, as one page that opens offline."""
+    job = succeeded_job(call, id)
+    result = Result.model_validate_json(job.result_json())
+    with call.gateway.models.open(job) as finished:
+        return HTMLResponse(
+            render_report(job.id, job.about["spec"], result, finished), headers=REPORT_HEADERS
+        )
 
 
 @router.post("/predict", response_model=Prediction, openapi_extra=PREDICT_BODY)

@@ -1,0 +1,89 @@
+"""Getting data in and answers out."""
+
+import io
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks.client import as_npy, best_time
+from benchmarks.harness import Check, Finding
+from benchmarks.workloads import blobs
+
+PROMPT_SECONDS = 0.1
+QUICK_FIT = {"name": "kmeans", "k": 10}
+
+
+def timed_upload(covey, body, media_type):
+    """The best of three uploads, and the longest that /healthz took during one more."""
+
+    def upload():
+        covey.forget()
+        start = time.perf_counter()
+        covey.upload(body, media_type)
+        return time.perf_counter() - start
+
+    seconds, slowest = min(upload() for _ in range(3)), 0.0
+    with ThreadPoolExecutor(1) as pool:
+        uploading = pool.submit(upload)
+        while not uploading.done():
+            slowest = max(slowest, covey.http.get("/healthz").raise_for_status().elapsed.total_seconds())
+            time.sleep(0.01)
+        uploading.result()
+    return seconds, slowest
+
+
+def csv_upload(covey):
+    points = blobs(1_000_000, 16, 50).round(6)
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        pyarrow.csv.write_csv(pa.table({f"f{at}": column for at, column in enumerate(points.T)}), file.name)
+        theirs, _ = best_time(lambda: duckdb.read_csv(file.name).fetchnumpy(), budget=10, most=3)
+        ours, slowest = timed_upload(covey, file.read(), "text/csv")
+    text = (
+        f"{ours:.2f} s, {ours / theirs:.2f}x DuckDB's {theirs:.2f} s (2x at most); "
+        f"/healthz {slowest * 1e3:.0f} ms"
+    )
+    return Finding(text, ours <= 2 * theirs and slowest <= PROMPT_SECONDS)
+
+
+def npy_upload(covey):
+    body = as_npy(blobs(1_000_000, 16, 50))
+    seconds, slowest = timed_upload(covey, body, "application/x-npy")
+    rate = len(body) / seconds / 1e6
+    text = f"{rate:.0f} MB/s (200 at least); /healthz {slowest * 1e3:.0f} ms"
+    return Finding(text, rate >= 200 and slowest <= PROMPT_SECONDS)
+
+
+def csv_export(covey):
+    job = covey.run({"dataset": covey.upload(blobs(1_000_000, 16, 10)), "algorithm": QUICK_FIT})
+    seconds, reply = best_time(lambda: covey.http.get(f"/v1/jobs/{job['id']}/rows?format=csv"), budget=3)
+    clusters = pyarrow.csv.read_csv(io.BytesIO(reply.content))["cluster"]
+    agrees = np.array_equal(clusters, job["result"]["labels"])
+    return Finding(
+        f"{seconds:.2f} s (about 1 s); labels {'agree' if agrees else 'differ'}", agrees and seconds <= 1.25
+    )
+
+
+def one_row_predict(covey, as_objects):
+    points = blobs(2000, 8, 10).tolist()
+    rows = [{f"f{at}": value for at, value in enumerate(row)} for row in points] if as_objects else points
+    job = covey.run({"data": rows, "algorithm": QUICK_FIT})
+    path = f"/v1/jobs/{job['id']}"
+    poll, _ = best_time(lambda: covey.http.get(f"{path}?labels=false"), most=300)
+    predict, reply = best_time(lambda: covey.http.post(f"{path}/predict", json={"data": rows[:1]}), most=300)
+    agrees = reply.json()["labels"] == job["result"]["labels"][:1]
+    text = f"{predict * 1e3:.2f} ms, {predict / poll:.2f}x a poll's {poll * 1e3:.2f} ms (2x at most)"
+    return Finding(text, agrees and predict <= 2 * poll)
+
+
+CASES = [
+    Check("upload CSV, 1M x 16", csv_upload),
+    Check("upload npy, 1M x 16", npy_upload),
+    Check("export 1M rows as CSV", csv_export),
+    Check("predict one row of a matrix", lambda covey: one_row_predict(covey, as_objects=False)),
+    Check("predict one row of a table", lambda covey: one_row_predict(covey, as_objects=True)),
+]
