@@ -14,11 +14,21 @@ from core.distances.names import FLAT_DISTANCES, SPHERICAL_DISTANCES
 from core.distances.space import Space
 from core.jit import lean_kernel
 from core.kmeans.lloyd import lloyd
-from core.labels import canonical
+from core.labels import canonical, cluster_count
+from core.neighbours.lanes import inlined
 from core.run import Run
 from core.schema import Output
 from core.seeding import seed_rows
-from core.similarity.features import Features, Kernel, KernelName, default_gamma, principal_axes, sample_rows
+from core.similarity.features import (
+    Features,
+    Kernel,
+    KernelName,
+    default_gamma,
+    feature_type,
+    principal_axes,
+    sample_rows,
+    warn_if_fewer,
+)
 from core.threads import map_items
 
 EXACT_ROWS = 4000  # the most for which the whole kernel matrix is made
@@ -78,7 +88,7 @@ class KernelKMeans(TakesK):
         if self.kernel == "linear":
             return KMeans(k=k).memory(shape)
         searched, rank = self._searched_rows(shape.n_rows, k), _landmarks(k)
-        features = Shape(shape.n_rows, rank, itemsize=4)
+        features = Shape(shape.n_rows, rank, itemsize=feature_type(self.kernel).itemsize)
         search = 8 * searched * (3 * rank + 4 * k + (0 if self.kernel == "precomputed" else searched))
         return search + 2 * shape.data_bytes + features.data_bytes + KMeans(k=k).memory(features)
 
@@ -113,7 +123,9 @@ class KernelKMeans(TakesK):
         search = _Search(kernel, space, self._searched_rows(len(space), ks[-1]), _landmarks(ks[-1]), run)
         for k in ks:
             labels, details = search.best(k, self.n_init, run)
-            yield Fit(resolved.having(k=k), canonical(labels)[0], details=details)
+            labels = canonical(labels)[0]
+            warn_if_fewer(cluster_count(labels), k, run)
+            yield Fit(resolved.having(k=k), labels, details=details)
 
     def _searched_rows(self, n_rows: int, k: int) -> int:
         return n_rows if self.kernel == "precomputed" else min(n_rows, max(EXACT_ROWS, 2 * k))
@@ -227,13 +239,13 @@ def _move_rows(
             return
 
 
-@lean_kernel
+@inlined
 def _added_cost(own_product: float, weight: float, summed: float, total: float, inner: float) -> float:
     """The rise in the objective when a row joins a cluster, or with a negative weight, leaves it."""
     return weight * total / (total + weight) * (own_product - 2 * summed / total + inner / total**2)
 
 
-@lean_kernel
+@inlined
 def _add_row(
     matrix: Floats, row: int, weight: float, cluster: int, sums: Floats, totals: Floats, inner: Floats
 ) -> None:

@@ -13,7 +13,7 @@ from core.distances.space import Space
 from core.labels import canonical
 from core.run import Run
 from core.schema import Output
-from core.similarity.features import Features, Kernel, default_gamma, total_variance
+from core.similarity.features import Features, Kernel, default_gamma, total_variance, warn_if_fewer
 from core.similarity.margins import FITTED_ROWS, Split, split
 from core.threads import map_items
 
@@ -96,11 +96,7 @@ class MaxMargin(TakesK):
             while len(margins) + 1 < k and (stage := next(stages, None)):
                 labels, margins = stage[0], [*margins, stage[1] * unit]
                 run.progress(len(margins) / k)
-            if len(margins) + 1 < k:
-                detail = (
-                    f"The kernel tells only {len(margins) + 1} groups of rows apart: lower k, or raise gamma."
-                )
-                run.warn("fewer_clusters", detail)
+            warn_if_fewer(len(margins) + 1, k, run)
             narrowest = details.model_copy(update={"margin": min(margins, default=None)})
             yield Fit(resolved.having(k=k), canonical(labels)[0], details=narrowest)
 

@@ -16,7 +16,7 @@ from core.similarity import graphs
 from core.similarity.eigen import Eigenpairs, block_width
 from core.similarity.embedding import Laplacian, Spectrum
 
-_GAP_VALUES = 21  # the eigengap picks a k of up to 20
+_LARGEST_GAP_K = 20  # unless the graph has more components
 
 
 class SpectralDetails(Output):
@@ -118,7 +118,9 @@ class Spectral(TakesK):
 
     def _needs_neighbours(self) -> bool:
         needs_sigma = self.weights != "binary" and (self.sigma is None or self._is_adaptive)
-        return self.graph in ("knn", "mutual_knn") or needs_sigma or (self.graph == "epsilon" and not self.eps)
+        return (
+            self.graph in ("knn", "mutual_knn") or needs_sigma or (self.graph == "epsilon" and not self.eps)
+        )
 
     def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
         resolved, spectrum = self._spectrum(space, self.k if isinstance(self.k, int) else 1, run.part(0, 0.4))
@@ -138,7 +140,9 @@ class Spectral(TakesK):
 
     def _spectrum(self, space: Space, largest_k: int, run: Run) -> tuple[Self, Spectrum]:
         has_distances = self.graph != "precomputed"
-        resolved, graph = self._weighted_graph(space, run) if has_distances else (self, graphs.given_graph(space))
+        resolved, graph = (
+            self._weighted_graph(space, run) if has_distances else (self, graphs.given_graph(space))
+        )
         if len(graph.nodes) < len(space):
             run.warn("approximation", "Equal rows outnumber n_neighbors, so each set of them is one node.")
         return resolved, Spectrum(graph, self.laplacian, max(largest_k, self.n_vectors or 1), has_distances)
@@ -198,7 +202,7 @@ class Spectral(TakesK):
 
 def _eigengap(spectrum: Spectrum, run: Run) -> tuple[int, list[float]]:
     """The k after which the eigenvalues jump by the largest factor; differences grow with k by themselves."""
-    count = min(_GAP_VALUES, len(spectrum.nodes))
+    count = min(spectrum.nodes.distinct_rows(_LARGEST_GAP_K) + 1, len(spectrum.nodes))
     values = spectrum.eigenvalues(spectrum.eigenpairs(count, run), count)
     if count <= max(spectrum.n_parts, 2) or not values.any():
         return spectrum.n_parts, values.tolist()
@@ -211,8 +215,12 @@ def _report_components(spectrum: Spectrum, k: int, run: Run) -> None:
     cure = " A larger n_neighbors, eps or sigma joins more." if spectrum.has_distances else ""
     if spectrum.n_strays:
         home = "their nearest row's cluster" if spectrum.has_distances else "a cluster of the largest one"
-        run.warn("disconnected_graph", f"{spectrum.n_strays} rows lie in tiny components, and joined {home}.{cure}")
+        run.warn(
+            "disconnected_graph", f"{spectrum.n_strays} rows lie in tiny components, and joined {home}.{cure}"
+        )
     if spectrum.n_parts > k:
         which = "nearest" if spectrum.has_distances else "smallest"
-        detail = f"The graph has {spectrum.n_parts} components and k is {k}, so the {which} were joined whole."
+        detail = (
+            f"The graph has {spectrum.n_parts} components and k is {k}, so the {which} were joined whole."
+        )
         run.warn("disconnected_graph", detail + cure)

@@ -16,6 +16,7 @@ from core.distances.space import Space
 from core.distances.tiles import Measure, expand
 from core.hierarchy.linkage import Edges, linkage_from_edges
 from core.jit import lean_kernel
+from core.neighbours.lanes import inlined
 from core.run import Run
 from core.threads import map_ranges
 
@@ -118,12 +119,12 @@ def _store_rows(chain: _Chain, measure: Measure, points: Indices, reduced: Float
         _catch_up(chain, point)
 
 
-@lean_kernel
+@inlined
 def _joined(complete: bool, first: float, second: float, share: float) -> float:
     return max(first, second) if complete else (1 - share) * first + share * second
 
 
-@lean_kernel
+@inlined
 def _catch_up(chain: _Chain, cluster: int) -> None:
     row, done = chain.pool[chain.slots[cluster]], chain.counts[_MERGES]
     for merge in range(np.uint64(chain.merges_seen[cluster]), np.uint64(done)):
@@ -134,7 +135,7 @@ def _catch_up(chain: _Chain, cluster: int) -> None:
     chain.merges_seen[cluster] = done
 
 
-@lean_kernel
+@inlined
 def _first_least(bits: Indices) -> int:
     """Non-negative doubles are ordered as their bit patterns are, and an integer minimum vectorises."""
     least, found = bits[0], 0
@@ -174,7 +175,7 @@ def _follow(chain: _Chain) -> int:
     return -1
 
 
-@lean_kernel
+@inlined
 def _merge(chain: _Chain, kept: int, gone: int, distance: float) -> None:
     merge = chain.counts[_MERGES]
     chain.weights[kept] += chain.weights[gone]

@@ -13,6 +13,7 @@ from core.arrays import Array, Floats, Indices, Mask
 from core.distances.tiles import squared_distance
 from core.hierarchy.linkage import Edges
 from core.jit import lean_kernel
+from core.neighbours.lanes import inlined
 from core.run import Run
 from core.threads import map_ranges
 
@@ -123,7 +124,7 @@ def _keep_nearest(clusters: _Clusters, queries: Indices, first: int, products: A
                         _consider(clusters, query, first + start + j)
 
 
-@lean_kernel
+@inlined
 def _consider(clusters: _Clusters, query: int, other: int) -> None:
     if other == query or clusters.weights[other] == 0 or clusters.costs[query] == 0:
         return
@@ -163,7 +164,7 @@ def _merge_reciprocal(clusters: _Clusters, changed: Mask, merges: Edges, done: i
     return merge - done
 
 
-@lean_kernel
+@inlined
 def join_centroids(kept: Floats, gone: Floats, kept_weight: float, gone_weight: float) -> None:
     """Move `kept` to the weighted mean of the two. Equal centroids stay exactly equal."""
     share = gone_weight / (kept_weight + gone_weight)

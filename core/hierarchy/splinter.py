@@ -15,6 +15,7 @@ from core.distances.space import Space
 from core.distances.tiles import TILE_ROWS, Measure, expand, expanded, row_distances
 from core.hierarchy.linkage import Edges, linkage_in_order
 from core.jit import lean_kernel
+from core.neighbours.lanes import inlined
 from core.run import Run
 from core.threads import map_items, map_ranges
 
@@ -141,13 +142,13 @@ def _split(banner: _Banner, scratch: _Scratch, start: int, stop: int) -> int:
     return middle
 
 
-@lean_kernel
+@inlined
 def _measure(banner: _Banner, scratch: _Scratch, row: int, size: int) -> None:
     row_distances(banner.measure, banner.points[row], scratch.tiles, np.int64(0), size, scratch.distances)
     expand(banner.measure, scratch.distances, size)
 
 
-@lean_kernel
+@inlined
 def _resurvey(banner: _Banner, scratch: _Scratch, rows: Indices, row: int) -> None:
     _measure(banner, scratch, row, len(rows))
     total, reach, farthest = 0.0, 0.0, row
@@ -159,7 +160,7 @@ def _resurvey(banner: _Banner, scratch: _Scratch, rows: Indices, row: int) -> No
     banner.reaches[row], banner.farthest[row] = reach, farthest
 
 
-@lean_kernel
+@inlined
 def _diameter(banner: _Banner, scratch: _Scratch, rows: Indices, start: int) -> float:
     diameter = 0.0
     for row in rows:
@@ -175,7 +176,7 @@ def _diameter(banner: _Banner, scratch: _Scratch, rows: Indices, start: int) -> 
     return diameter
 
 
-@lean_kernel
+@inlined
 def _gather_splinter(banner: _Banner, scratch: _Scratch, rows: Indices) -> int:
     """From the most remote row on, move the one that most prefers the group. Returns the group's size."""
     size, mover = len(rows), 0

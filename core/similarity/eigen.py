@@ -42,7 +42,9 @@ def block_width(count: int) -> int:
     return -(-(count + count // 8 + 8) // LANES) * LANES
 
 
-def smallest_eigenpairs(laplacian: csr_array, components: Labels, null: Floats, count: int, run: Run) -> Eigenpairs:
+def smallest_eigenpairs(
+    laplacian: csr_array, components: Labels, null: Floats, count: int, run: Run
+) -> Eigenpairs:
     """The `count` smallest after each component's 0, whose unit eigenvector is its stretch of `null`.
 
     The Laplacian's diagonal is at most 1, and so its eigenvalues at most 2.
@@ -59,7 +61,11 @@ def smallest_eigenpairs(laplacian: csr_array, components: Labels, null: Floats, 
         rest = np.concatenate(left)
         nulls = scipy.linalg.block_diag(*(null[part, None] for part in left))
         solved.append((rest, _filtered(restricted(laplacian, rest), nulls, count, run)))
-    candidates = [(value, part, vector) for part, pairs in solved for value, vector in zip(pairs.values, pairs.vectors.T, strict=True)]
+    candidates = [
+        (value, part, vector)
+        for part, pairs in solved
+        for value, vector in zip(pairs.values, pairs.vectors.T, strict=True)
+    ]
     chosen = sorted(candidates, key=lambda candidate: candidate[0])[:count]
     vectors = np.zeros((len(components), len(chosen)))
     for column, (_, part, vector) in enumerate(chosen):
@@ -94,16 +100,32 @@ def _factored(laplacian: csr_array, null: Floats, count: int, run: Run) -> Eigen
         solve = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
     else:
         return None
-
-    def deflated(vector: Floats) -> Floats:
-        return np.asarray(vector - null * (null @ vector))
-
-    inverse = LinearOperator((size, size), lambda vector: deflated(solve(deflated(vector))), dtype=np.float64)
     try:
-        values, vectors = eigsh(inverse, count, which="LA", tol=1e-7, maxiter=30, rng=run.rng(size))
+        return _shift_inverted(solve, null, count, run.rng(size))
     except ArpackError:  # a crowd of equal eigenvalues
         return None
-    return Eigenpairs(1 / values - _SHIFT, vectors)
+
+
+def _shift_inverted(
+    solve: Callable[[Floats], Floats], null: Floats, count: int, rng: np.random.Generator
+) -> Eigenpairs:
+    """Lanczos on the inverse. It can miss a repeated eigenvalue, so what is left is searched again."""
+
+    def largest(known: Floats, count: int, tol: float) -> tuple[Floats, Floats]:
+        def apply(vector: Floats) -> Floats:
+            solved = solve(vector - (known @ vector) @ known)
+            return np.asarray(solved - (known @ solved) @ known)
+
+        inverse = LinearOperator((len(null),) * 2, apply, dtype=np.float64)
+        return eigsh(inverse, count, which="LA", ncv=2 * count + 8, tol=tol, maxiter=100, rng=rng)
+
+    values, vectors = largest(null[None], count, 1e-7)
+    while True:
+        known, cutoff = np.vstack([null, vectors.T]), np.sort(values)[-count] * (1 + 1e-5)
+        if largest(known, 1, 1e-2)[0][0] <= cutoff:
+            return Eigenpairs(1 / values - _SHIFT, vectors)
+        value, vector = largest(known, 1, 1e-7)
+        values, vectors = np.append(values, value), np.hstack([vectors, vector])
 
 
 def _widest_front(graph: csr_array) -> int:
@@ -120,7 +142,11 @@ def _widest_front(graph: csr_array) -> int:
 
 def _filtered(laplacian: csr_array, nulls: Floats, count: int, run: Run) -> Eigenpairs:
     size, width = len(nulls), block_width(count)
-    sparse = kernel_ready(laplacian.indptr, np.int64), kernel_ready(laplacian.indices, np.int32), laplacian.data
+    sparse = (
+        kernel_ready(laplacian.indptr, np.int64),
+        kernel_ready(laplacian.indices, np.int32),
+        laplacian.data,
+    )
     step = step_for(size, 2 * width * laplacian.nnz / size)
 
     def recur(vectors: Floats, scale: float, centre: float, fade: float, out: Floats) -> None:

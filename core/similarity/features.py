@@ -1,7 +1,7 @@
 """Kernel functions, and coordinates whose dot products reproduce them (Nystrom's method)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,9 +35,10 @@ class Kernel:
     coef0: float = 0.0
 
     def matrix(self, space: Space, columns: Indices, onto: Floats | None = None) -> Array:
-        """The kernel between each row and the rows `columns`; or, in float32, its product with `onto`."""
+        """The kernel between each row and the rows `columns`; or its product with `onto`."""
         targets = Targets(space.take(columns))
-        out = np.empty((len(space), len(columns))) if onto is None else _float32(len(space), onto.shape[1])
+        shape = len(space), len(columns) if onto is None else onto.shape[1]
+        out = np.empty(shape, np.float64 if onto is None else feature_type(self.name))
 
         def fill(start: int, stop: int) -> None:
             block = self._block(space.points[start:stop], targets)
@@ -66,20 +67,21 @@ class Kernel:
     def _of_products(self, products: Floats) -> Floats:
         with np.errstate(over="ignore"):
             values = (self.gamma * products + self.coef0) ** self.degree
-        if not np.abs(values).max() < 1e60:
+        if not np.abs(values).max() < 1e100:
             detail = "The polynomial kernel overflows on this data. Lower gamma or degree, or scale the data."
             raise CoveyError("fit_failed", detail, "/algorithm/degree")
         return values
 
 
-def _float32(rows: int, columns: int) -> Array:
-    return np.empty((rows, columns), np.float32)
+def feature_type(name: KernelName) -> np.dtype[Any]:
+    """Only the RBF kernel's values are sure to suit float32."""
+    return np.dtype(np.float32 if name == "rbf" else np.float64)
 
 
 @dataclass(frozen=True)
 class Features:
     coordinates: Array
-    """Rows by rank, in float32, the weightiest direction first."""
+    """Rows by rank, the weightiest direction first."""
     missed: Floats
     """By row, the squared length in the kernel's space that the coordinates leave out."""
     error: float
@@ -105,6 +107,13 @@ class Features:
             "approximation",
             f"Past {exact_rows:,} rows the kernel matrix is approximated, here at rank {self.rank}, which "
             f"leaves out {self.error:.2%} of its trace. A smaller gamma, or fewer rows, leaves out less.",
+        )
+
+
+def warn_if_fewer(found: int, k: int, run: Run) -> None:
+    if found < k:
+        run.warn(
+            "fewer_clusters", f"The kernel tells only {found} groups of rows apart: lower k, or change gamma."
         )
 
 
