@@ -1,7 +1,8 @@
-"""What sets each cluster apart, in the caller's own units."""
+"""What sets each cluster apart, in the caller's own units, and which rows are typical of it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ from core.clustering import Clustering
 from core.distances.space import Space
 from core.preparation.features import Features
 from core.preparation.statistics import LevelCounts, sample_rows
+from core.representatives import nearest_members
+from core.result import Exemplar, Trait
 from core.run import Run
-from core.table import Table
+from core.table import Column, Table
+from core.threads import map_ranges, step_for
 
-_MOST_TRAITS = 5
+_MOST_EACH = 5  # traits, and exemplars
+_DESCRIBED_IN_FULL = 200  # clusters; the rest get one of each, or the result would outweigh the data
 _NOTABLE = 0.25  # standard deviations; a cluster's strongest trait is given however weak it is
 _LEAST_SHARE_VARIANCE = 0.09  # or one row of a rare level would outweigh every number
 _DECISIVE = 0.9  # of all that separates the clusters
@@ -40,8 +45,19 @@ class Contrast:
         return cls(*np.zeros((4, k, width)), *np.zeros((2, width)))
 
 
-def explain(clustering: Clustering, table: Table, features: Features, run: Run) -> list[list[dict[str, Any]]]:
-    """Each cluster's traits. `features` are the model's, under their names in this table."""
+def find_exemplars(clustering: Clustering, distances: Floats, ids: Column | None) -> list[list[Exemplar]]:
+    """`distances` are from each point to its own center."""
+    points = nearest_members(clustering.fit.labels, distances, len(clustering.model.ids), _MOST_EACH)
+    points[_DESCRIBED_IN_FULL:, 1:] = -1
+    rows = clustering.prepared.located.input_rows(points[points >= 0])
+    cells: list[Any] = [None] * len(rows) if ids is None else ids.take(rows).cells()
+    exemplars = list(map(Exemplar, rows.tolist(), cells))
+    ends = np.cumsum((points >= 0).sum(axis=1)).tolist()
+    return [exemplars[start:stop] for start, stop in pairwise([0, *ends])]
+
+
+def find_traits(clustering: Clustering, table: Table, features: Features, run: Run) -> list[list[Trait]]:
+    """`features` are the model's, under their names in this table."""
     model, located, k = clustering.model, clustering.prepared.located, len(clustering.model.ids)
     if model.is_precomputed or not k or not len(located.space):
         return [[] for _ in range(k)]
@@ -53,14 +69,19 @@ def explain(clustering: Clustering, table: Table, features: Features, run: Run) 
     weights = located.space.weights
     weights = None if weights is None else located.by_input_row(weights, table.n_rows, 0.0)
     contrast = Contrast.blank(k, len(features.names))
-    with np.errstate(all="ignore"):
-        for part, block, has_blanks in _blocks(table, features):
+
+    blocks = list(_blocks(table, features))
+
+    def measure(start: int, stop: int) -> None:
+        for part, values, has_blanks in blocks[start:stop]:
             if part.start in features.categories:
-                _contrast_levels(contrast, part.start, block[:, 0], groups, weights)
+                _contrast_levels(contrast, part.start, values[:, 0], groups, weights)
             else:
-                _contrast_numbers(contrast, part, block, has_blanks, groups, weights)
-        if located.space.distance == "haversine":
-            _mend_longitudes(contrast, clustering)
+                _contrast_numbers(contrast, part, values, has_blanks, groups, weights)
+
+    map_ranges(measure, len(blocks), step_for(len(blocks), table.n_rows))
+    if located.space.distance == "haversine":
+        _mend_longitudes(contrast, clustering)
     if clustering.prepared.influence is not None and k > 1:
         _warn_of_dominance(contrast, clustering.prepared.influence, features, run)
     return _traits(contrast, features)
@@ -82,6 +103,7 @@ def _blocks(table: Table, features: Features) -> Iterator[tuple[slice, Array, bo
         start += feature.width
 
 
+@np.errstate(all="ignore")  # the squares of a logged column may overflow, and a constant has no spread
 def _contrast_numbers(
     contrast: Contrast, part: slice, block: Array, has_blanks: bool, groups: Labels, weights: Floats | None
 ) -> None:
@@ -160,47 +182,39 @@ def _warn_of_dominance(contrast: Contrast, influence: Floats, features: Features
     )
 
 
-def _traits(contrast: Contrast, features: Features) -> list[list[dict[str, Any]]]:
+def _traits(contrast: Contrast, features: Features) -> list[list[Trait]]:
     strength = np.nan_to_num(np.abs(contrast.effect), posinf=0)
-    strongest = np.argsort(-strength, axis=1, kind="stable")[:, :_MOST_TRAITS]
+    strongest = np.argsort(-strength, axis=1, kind="stable")[:, :_MOST_EACH]
     least = np.where(np.arange(strongest.shape[1]), _NOTABLE, 1e-6)
-    clusters, ranks = np.nonzero(np.take_along_axis(strength, strongest, axis=1) >= least)
+    is_shown = np.take_along_axis(strength, strongest, axis=1) >= least
+    is_shown[_DESCRIBED_IN_FULL:, 1:] = False
+    clusters, ranks = np.nonzero(is_shown)
     cells = clusters, strongest[clusters, ranks]
-    figures = (
-        each[cells].tolist() for each in (contrast.value, contrast.overall, contrast.effect, contrast.level)
-    )
-    is_boolean, traits = features.mask("boolean"), [[] for _ in strength]  # type: ignore[var-annotated]
+    figures = (contrast.value, contrast.overall, contrast.effect, contrast.level)
+    names, is_boolean = features.names, features.mask("boolean").tolist()
+    traits: list[list[Trait]] = [[] for _ in range(len(strength))]
     for cluster, position, value, overall, effect, code in zip(
-        clusters.tolist(), cells[1].tolist(), *figures, strict=True
+        clusters.tolist(), cells[1].tolist(), *(each[cells].tolist() for each in figures), strict=True
     ):
         level: str | bool | None = None
         if position in features.categories:
-            level = [*features.categories[position].levels, "an unseen level"][int(code)]
+            levels = features.categories[position].levels
+            level = levels[int(code)] if code < len(levels) else "an unseen level"
         elif is_boolean[position]:
             level = effect > 0
             if not level:
                 value, overall, effect = 1 - value, 1 - overall, -effect
-        traits[cluster].append(_trait(features.names[position], level, value, overall, effect))
+        summary = _summary(names[position], level, value, overall)
+        traits[cluster].append(Trait(names[position], value, overall, effect, summary, level))
     return traits
 
 
-def _trait(
-    name: str, level: str | bool | None, value: float, overall: float, effect: float
-) -> dict[str, Any]:
+def _summary(name: str, level: str | bool | None, value: float, overall: float) -> str:
     if level is None:
-        side = "high" if effect > 0 else "low"
-        summary = f"{name} is {side}: {_rounded(value)} against {_rounded(overall)} overall"
-    else:
-        shown = str(level).lower() if isinstance(level, bool) else level
-        summary = f"{name} is {shown} in {value:.0%} of rows, against {overall:.0%} overall"
-    return {
-        "feature": name,
-        "level": level,
-        "value": value,
-        "overall": overall,
-        "effect": effect,
-        "summary": summary,
-    }
+        side = "high" if value > overall else "low"
+        return f"{name} is {side}: {_rounded(value)} against {_rounded(overall)} overall"
+    shown = str(level).lower() if isinstance(level, bool) else level
+    return f"{name} is {shown} in {value:.0%} of rows, against {overall:.0%} overall"
 
 
 def _rounded(value: float) -> str:

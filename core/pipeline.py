@@ -17,7 +17,7 @@ from core.alignment import align, spans_of
 from core.arrays import Floats, Labels, Packed
 from core.assessment import plan_job
 from core.clustering import Clustering, apply_model, conclude
-from core.explain import explain
+from core.explain import find_exemplars, find_traits
 from core.finished import Finished, locate_new_rows
 from core.labels import NOISE, canonical
 from core.metrics.evaluation import Evaluation, evaluate
@@ -26,7 +26,6 @@ from core.packing import pack_artifact
 from core.preparation import notices, roles
 from core.preparation.learning import Prepared, prepare
 from core.preparation.plan import Plan, plan_fit
-from core.representatives import nearest_members
 from core.result import Alignment, Result, Timings
 from core.rows import pack_rows
 from core.run import Run
@@ -36,7 +35,6 @@ from core.table import Table
 Progress = Callable[[str, float], None]
 """Takes the stage, and the share of the whole job that is done."""
 
-_EXEMPLARS = 5
 _STAGES = {"prepare": (0.0, 0.05), "fit": (0.05, 0.85), "explain": (0.85, 0.88), "metrics": (0.88, 1.0)}
 
 
@@ -85,6 +83,7 @@ class _Job:
         self.spec, self.plan, self.table, self.progress = spec, plan, table, progress
         self.run, self.timings = Run(spec.seed), {"load": load_seconds}
         self.weights, self.ids = roles.weights_of(spec, table), roles.ids_of(spec, table)
+        self.predicted_by = spec.algorithm.job if isinstance(spec.algorithm, Predict) else None
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Run]:
@@ -139,7 +138,7 @@ class _Job:
             return apply_model(algorithm, model, lambda: earlier.fitted_rows, located, n_rows, weights, run)
 
     def describe(self, clustering: Clustering, align_to: Finished | None) -> Outcome:
-        is_prediction, alignment = isinstance(self.spec.algorithm, Predict), None
+        alignment = None
         with self.stage("explain") as run:
             if align_to:
                 model, alignment = align(
@@ -148,13 +147,12 @@ class _Job:
                 clustering = replace(clustering, model=model)
             model, space = clustering.model, clustering.prepared.located.space
             distances = model.distances(space, clustering.fit.labels)
-            features = self.plan.features if is_prediction else model.preparation.features
-            portraits = self._portraits(clustering, distances, explain(clustering, self.table, features, run))
+            portraits = self._portraits(clustering, distances, run)
         labels = model.numbered(clustering.labels)
         with self.stage("metrics") as run:
             evaluation = self._evaluate(clustering, labels, distances, run)
             run.progress(1.0)
-        if not is_prediction:
+        if not self.predicted_by:
             clustering = replace(clustering, model=replace(model, spans=spans_of(evaluation.clusters)))
         artifacts = clustering.fit.artifacts | evaluation.artifacts
         spec = self.plan.spec.model_copy(update={"algorithm": clustering.fit.algorithm}).as_json()
@@ -162,29 +160,23 @@ class _Job:
         stored = {f"artifact:{name}": pack_artifact(artifact) for name, artifact in artifacts.items()}
         return Outcome(spec, result, labels, stored | self._stored(clustering, labels, evaluation))
 
-    def _portraits(
-        self, clustering: Clustering, distances: Floats, traits: list[list[dict[str, Any]]]
-    ) -> list[dict[str, Any]]:
-        located, names = clustering.prepared.located, clustering.model.names
-        typical = nearest_members(clustering.fit.labels, distances, len(traits), _EXEMPLARS)
-        rows = located.input_rows(np.array([row for members in typical for row in members], np.int64))
-        ids = [None] * len(rows) if self.ids is None else self.ids.take(rows).cells()
-        exemplars = ({"row": row, "id": id} for row, id in zip(rows.tolist(), ids, strict=True))
-        return [
-            {
-                "name": names[cluster] if names else None,
-                "traits": traits[cluster],
-                "exemplars": [next(exemplars) for _ in members],
-            }
-            for cluster, members in enumerate(typical)
-        ]
+    def _portraits(self, clustering: Clustering, distances: Floats, run: Run) -> list[dict[str, Any]]:
+        model = clustering.model
+        features = self.plan.features if self.predicted_by else model.preparation.features
+        traits = find_traits(clustering, self.table, features, run)
+        parts = zip(
+            model.names or [None] * len(traits),
+            traits,
+            find_exemplars(clustering, distances, self.ids),
+            strict=True,
+        )
+        return [{"name": name, "traits": traits, "exemplars": exemplars} for name, traits, exemplars in parts]
 
     def _evaluate(self, clustering: Clustering, labels: Labels, distances: Floats, run: Run) -> Evaluation:
         model, truth = clustering.model, None
         if self.spec.truth is not None:
             truth = Truth(*roles.classes_of(self.spec.truth, self.table), labels, self.weights)
-        is_prediction = isinstance(self.spec.algorithm, Predict)
-        lacks_distances = model.preparation.similarities or (model.is_precomputed and is_prediction)
+        lacks_distances = model.preparation.similarities or (model.is_precomputed and self.predicted_by)
         return evaluate(
             clustering.prepared.located.space,
             clustering.fit.labels,
@@ -238,9 +230,7 @@ class _Job:
         model, stored = clustering.model.pack(), {"labels": Packed({}, {"labels": labels})}
         is_listed = self.spec.ids is not None
         model.meta["ids"] = self.ids and ({} if is_listed else {"column": self.ids.name})
-        model.meta["predicted_by"] = (
-            self.spec.algorithm.job if isinstance(self.spec.algorithm, Predict) else None
-        )
+        model.meta["predicted_by"] = self.predicted_by
         if self.ids is not None and is_listed:
             stored["ids"] = Table.of_columns([self.ids]).pack()
         return stored | {"model": model, "rows": pack_rows(clustering, evaluation.silhouettes)}

@@ -27,11 +27,11 @@ def find_centers(space: Space, labels: Labels, k: int, preparation: Preparation)
     return centers
 
 
-def nearest_members(labels: Labels, distances: Floats, k: int, count: int) -> list[list[int]]:
-    """Each cluster's rows with the least distances, the nearest first."""
+def nearest_members(labels: Labels, distances: Floats, k: int, count: int) -> Indices:
+    """Each cluster's rows with the least distances, the nearest first; -1 where it has no more."""
     rows, best = np.full((k, count), -1), np.full((k, count), np.inf)
     _keep_nearest(labels, distances, rows, best)
-    return [[row for row in members if row >= 0] for members in rows.tolist()]
+    return rows
 
 
 def _medoids(space: Space, labels: Labels, k: int, similarities: bool) -> Indices:
@@ -45,7 +45,7 @@ def _medoids(space: Space, labels: Labels, k: int, similarities: bool) -> Indice
     map_ranges(measure, len(members), step_for(len(members), len(members) / k))
     if similarities:
         costs = matrix.diagonal()[numbers] - 2 * costs
-    return members.take(np.ravel(nearest_members(clusters, costs, k, 1)))
+    return members[nearest_members(clusters, costs, k, 1)[:, 0]]
 
 
 @lean_kernel

@@ -1,8 +1,11 @@
 """What a job that succeeded gives back."""
 
-from typing import TYPE_CHECKING, Any, Literal, Optional, TypeAlias
+from dataclasses import dataclass
+from functools import partial
+from operator import is_
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional, TypeAlias
 
-from pydantic import Field, create_model
+from pydantic import Field, create_model, with_config
 
 from core.algorithms.base import Selection
 from core.metrics.evaluation import ClusterMetrics
@@ -11,11 +14,14 @@ from core.spec import JOB_ALGORITHMS
 
 Value: TypeAlias = float | str | bool | None
 """A position along one feature, in the caller's units: a number, or a category's level."""
+_IS_NONE = partial(is_, None)
+# A result may hold many thousands of traits and exemplars, and a dataclass is far quicker to make.
+_DOCUMENTED = with_config(Output.model_config)
 
 
 def _absent(**field: Any) -> Any:
     """A field that is left out of the JSON where it does not apply."""
-    return Field(None, exclude_if=lambda value: value is None, **field)
+    return Field(None, exclude_if=_IS_NONE, **field)
 
 
 def _merged_details() -> type[Output]:
@@ -34,12 +40,12 @@ else:
     Details = _merged_details()
 
 
-class Trait(Output):
+@_DOCUMENTED
+@dataclass(slots=True)
+class Trait:
     """A feature that sets a cluster apart."""
 
     feature: str
-    level: str | bool | None = _absent()
-    """For a category: the level whose shares `value` and `overall` are."""
     value: float
     """The cluster's mean, in the column's own units, or its share of the level."""
     overall: float
@@ -47,13 +53,17 @@ class Trait(Output):
     effect: float
     """`value` less `overall`, in overall standard deviations."""
     summary: str
+    level: Annotated[str | bool | None, Field(exclude_if=_IS_NONE)] = None
+    """For a category: the level whose shares `value` and `overall` are."""
 
 
-class Exemplar(Output):
+@_DOCUMENTED
+@dataclass(slots=True)
+class Exemplar:
     """One of a cluster's most typical rows."""
 
     row: int
-    id: int | float | str | None = _absent()
+    id: Annotated[int | float | str | bool | None, Field(exclude_if=_IS_NONE)] = None
 
 
 class Cluster(ClusterMetrics):
@@ -62,9 +72,9 @@ class Cluster(ClusterMetrics):
     name: int | float | str | bool | None = _absent()
     """With `given`: the caller's label."""
     traits: list[Trait]
-    """The strongest first."""
+    """The strongest first: up to 5, but 1 beyond the first 200 clusters."""
     exemplars: list[Exemplar]
-    """The rows nearest to the center, the nearest first."""
+    """The rows nearest to the center, the nearest first: up to 5, but 1 beyond the first 200 clusters."""
 
 
 class ColumnUse(Output):

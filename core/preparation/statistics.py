@@ -1,6 +1,7 @@
 """Figures of columns. In all of them a weight of 2 acts as two copies of the row."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ from core.jit import lean_kernel
 from core.threads import map_ranges, step_for
 
 
+@lru_cache(4)
 def sample_rows(n_rows: int, width: int) -> Indices | slice:
     """Enough rows for a rough figure, at a bounded cost: all of them, if they are few."""
     size = min(10_000, max(200_000 // width, 1000))
-    return slice(None) if n_rows <= size else np.random.default_rng(0).integers(n_rows, size=size)
+    return slice(None) if n_rows <= size else np.sort(np.random.default_rng(0).integers(n_rows, size=size))
 
 
 def sampled(values: Points, weights: Floats | None) -> tuple[Points, Floats | None]:
@@ -126,5 +128,5 @@ def _add_spread(values: Points, weights: Floats, origin: Floats, start: int, sto
             gap = value - origin[column]
             shifts[column] += weight * gap
             squares[column] += weight * gap * gap
-            lows[column] = value if value < lows[column] else lows[column]
-            highs[column] = value if value > highs[column] else highs[column]
+            lows[column] = np.minimum(lows[column], value)
+            highs[column] = np.maximum(highs[column], value)

@@ -30,7 +30,14 @@ def test_numbers_change_but_the_order_stays_by_size():
     assert job["centers"][0] == pytest.approx(C, abs=0.3)
     assert job.predict([A, C])["labels"] == [0, 2]
     assert max(job.rows()["distance"]) < 2
-    expected = {"matched_on": "predictions", "kept": [0, 1, 2], "new": [], "gone": [], "split": [], "merged": []}
+    expected = {
+        "matched_on": "predictions",
+        "kept": [0, 1, 2],
+        "new": [],
+        "gone": [],
+        "split": [],
+        "merged": [],
+    }
     assert job["alignment"] == expected
 
 

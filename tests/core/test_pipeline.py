@@ -126,7 +126,10 @@ def test_warnings_of_a_skewed_and_of_a_deciding_column():
     assert "'age'" not in job.warnings["skewed"]
     assert "'income' alone" in job.warnings["dominant_column"]
     assert "skewed" not in Job(columns, kmeans(2), preprocess={"log": ["income"]}).warnings
-    assert "'sex' alone" in Job(columns | {"sex": ["f", "m"] * 100}, given([0, 1] * 100)).warnings["dominant_column"]
+    assert (
+        "'sex' alone"
+        in Job(columns | {"sex": ["f", "m"] * 100}, given([0, 1] * 100)).warnings["dominant_column"]
+    )
     assert "dominant_column" not in Job(MIXED, kmeans(3)).warnings
 
 
@@ -149,7 +152,7 @@ def test_loose_clusters_are_split_until_none_is_left(distance):
 def test_close_centers_are_merged_and_memberships_add_up():
     job = Job(ROWS, {"name": "gmm", "k": 6}, postprocess={"merge_below": 3})
     assert job.labels == job.predict(ROWS)["labels"] == TRUTH.tolist()
-    assert_allclose(job["centers"], [ROWS[TRUTH == blob].mean(axis=0) for blob in range(3)])
+    assert_allclose(job["centers"], [ROWS[blob == TRUTH].mean(axis=0) for blob in range(3)])
     assert_allclose(job.predict(ROWS)["probabilities"], np.eye(3)[TRUTH], atol=1e-6)
     assert "weights" not in job["details"]
     # 0 and 1 join first, and their center is then too far from 2.2.
@@ -214,7 +217,13 @@ def test_a_predict_job_keeps_the_models_numbers_and_centers(algorithm):
 
 def test_rows_by_page_equal_the_whole():
     columns = MIXED | {"cluster": TRUTH.tolist(), "code": [f"{row:03}" for row in range(60)]}
-    job = Job(columns, {"name": "gmm", "k": 3}, features=["x", "y"], id_column="code", preprocess={"missing": "drop"})
+    job = Job(
+        columns,
+        {"name": "gmm", "k": 3},
+        features=["x", "y"],
+        id_column="code",
+        preprocess={"missing": "drop"},
+    )
     whole = job.rows(memberships=True, input=True)
     assert " ".join(whole) == (
         "row code cluster distance silhouette probability role p_0 p_1 p_2 x y kind input.cluster"

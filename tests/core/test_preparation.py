@@ -131,7 +131,9 @@ def test_a_category_counts_about_as_much_as_a_number(distance, n_levels):
     for scale in ("standard", "none"):
         points = Job(columns, ONE, distance=distance, preprocess={"scale": scale}).points
         metric = {"manhattan": "cityblock"}.get(distance, distance)
-        of_number, of_category = (np.mean(pdist(part, metric) ** 2) for part in (points[:, :1], points[:, 1:]))
+        of_number, of_category = (
+            np.mean(pdist(part, metric) ** 2) for part in (points[:, :1], points[:, 1:])
+        )
         assert of_category == pytest.approx(of_number, rel=0.01)
 
 
@@ -254,7 +256,8 @@ def test_a_precomputed_matrix_may_have_rounding_errors_and_named_rows():
 
 
 @pytest.mark.parametrize(
-    "algorithm", [{"name": "kernel_kmeans", "kernel": "precomputed"}, {"name": "spectral", "graph": "precomputed"}]
+    "algorithm",
+    [{"name": "kernel_kmeans", "kernel": "precomputed"}, {"name": "spectral", "graph": "precomputed"}],
 )
 def test_similarities_need_no_distance(algorithm):
     rows, truth = blobs([[-3, 0], [3, 1]], [12, 8])
