@@ -156,7 +156,7 @@ def _test(cluster: Space, critical: float) -> _Test:
 
 
 def _held_out_statistic(cluster: Space) -> float:
-    """With few rows to a feature, k-means finds a gap in any data. A real one shows in rows that it never saw."""
+    """With few rows to a feature, k-means finds a gap in any data. A real one shows in other rows too."""
     order = np.random.default_rng(0).permutation(len(cluster))
     halves = [cluster.take(order[parity::2]) for parity in (0, 1)]
     if min(half.distinct_rows(2) for half in halves) < 2:
@@ -166,7 +166,9 @@ def _held_out_statistic(cluster: Space) -> float:
         second = second[::-1]
     values = [_along(second, halves[0]), _along(first, halves[1])]
     weights = [half.row_weights for half in halves]
-    return max(*map(anderson_darling, values, weights), anderson_darling(*map(np.concatenate, (values, weights))))
+    return max(
+        *map(anderson_darling, values, weights), anderson_darling(*map(np.concatenate, (values, weights)))
+    )
 
 
 def _bisect(cluster: Space) -> Floats:

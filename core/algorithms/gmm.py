@@ -65,12 +65,13 @@ class GaussianMixture(TakesK):
     about = About(
         use_when="Elongated or overlapping clusters, or ones of unequal spread; soft memberships.",
         cost="Time rows x k x features squared an iteration (not squared for diag and spherical).",
-        paper="Dempster, Laird and Rubin, Maximum likelihood from incomplete data via the EM algorithm (1977)",
+        paper="Dempster, Laird and Rubin, Maximum likelihood from incomplete data via the EM "
+        "algorithm (1977)",
         details=MixtureDetails,
         distances=FLAT_DISTANCES,
         weights=True,
         lengths=("reg",),
-        examples=({"k": 3}, {"k": 3, "covariance": "diag", "init": "random"}),
+        examples=({"k": 3}, {"k": 3, "covariance": "diag", "init": "random", "trace": True}),
     )
 
     name: Literal["gmm"] = "gmm"
@@ -284,14 +285,16 @@ class GaussianMixture(TakesK):
         if self.tol and not details.converged:
             run.warn("not_converged", f"EM had not settled after {self.max_iter} iterations: raise max_iter.")
         if k < self.fixed_k:
-            message = f"Only {k} of {self.fixed_k} components were the likeliest for any row; the rest were dropped."
+            message = (
+                f"Only {k} of {self.fixed_k} components were likeliest for any row; the rest are dropped."
+            )
             run.warn("fewer_clusters", message)
         if details.collapsed:
             run.warn(
                 "collapsed_component",
-                f"{len(details.collapsed)} of {k} components have no spread in some direction (equal values, too "
-                "few rows, or a feature that follows from others), so the variance floor sets their likelihood. "
-                "Lower k, or use a simpler covariance.",
+                f"{len(details.collapsed)} of {k} components have no spread in some direction (equal values, "
+                "too few rows, or a feature that follows from others), so the variance floor sets their "
+                "likelihood. Lower k, or use a simpler covariance.",
             )
 
 

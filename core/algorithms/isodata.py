@@ -16,7 +16,7 @@ from core.jit import lean_kernel
 from core.kmeans.lloyd import lloyd
 from core.labels import canonical, cluster_count
 from core.metrics.ranking import rank_scores
-from core.metrics.sampling import as_counts, draw_sample
+from core.metrics.sampling import as_counts, sample_of_all
 from core.run import Run
 from core.schema import Output
 from core.seeding import Seeding, seed_rows
@@ -224,8 +224,10 @@ def _merged(clusters: _Clusters, pairs: list[tuple[int, int]]) -> Floats:
 
 def _pilot(space: Space, k: int, run: Run) -> _Clusters:
     """k-means on a sample, with k clusters unless another count has a clearly better silhouette."""
-    sample = draw_sample(space, np.zeros(len(space), np.int32), 1, max(_PILOT_ROWS, 20 * k), run).space
+    sample = sample_of_all(space, max(_PILOT_ROWS, 20 * k), run).space
     most = sample.distinct_rows(2 * k if k > 1 else 1)
+    if most <= k:
+        return _Clusters.of(sample, KMeans(k=most).fit(sample, run.quiet()).labels, most)
     labelings: dict[int, Labels] = {}
     scores: dict[int, float] = {}
 
@@ -240,11 +242,14 @@ def _pilot(space: Space, k: int, run: Run) -> _Clusters:
         def merit(count: int) -> float:
             return scores[count] + _CLEAR_GAIN * (count == k)
 
-        near, overall = max((count for count in scores if 2 * count >= min(k, most)), key=merit), max(scores, key=merit)
+        near, overall = (
+            max((count for count in scores if 2 * count >= k), key=merit),
+            max(scores, key=merit),
+        )
         # A far coarser grouping is not what was asked for, unless there is no good one near k.
         return overall if scores[near] < min(_GOOD_SILHOUETTE, scores[overall] - 5 * _CLEAR_GAIN) else near
 
-    try_counts(np.append(np.geomspace(max(most // 12, 1), most, 12 if k < 100 else 5), min(k, most)))
+    try_counts(np.append(np.geomspace(max(most // 12, 1), most, 12 if k < 100 else 5), k))
     if k < 100:
         try_counts(np.linspace(max(best_count() / 1.25, 1), min(best_count() * 1.25, most), 12))
     labels = labelings[best_count()]

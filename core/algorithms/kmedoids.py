@@ -66,6 +66,7 @@ class KMedoids(TakesK):
         weights=True,
         examples=(
             {"k": 3},
+            {"k": 3, "init": "random"},
             {"k": 3, "method": "pam"},
             {"k": 3, "method": "alternate"},
             {"k": 3, "method": "clara"},
@@ -240,7 +241,7 @@ class KMedoids(TakesK):
         samples, best = self.n_init or 1, None
         # Seeded on all rows, so that every sample holds k distinct ones, and the far-off groups.
         held = seed_rows(space, self.fixed_k, "kmeans++", run.rng()) if given is None else given
-        history = []
+        history: list[Indices] = []
         for number in range(samples):
             rng = run.rng(number + 1)
             trial = Run(int(rng.integers(2**32)))

@@ -33,7 +33,7 @@ def build(candidates: Kept | Streamed, k: int, run: Run) -> Indices:
 
 
 def pam_rounds(candidates: Kept | Streamed, service: Service) -> Iterator[Floats]:
-    """Take the best swap each round. Before each, yields the costs: medoids by rows, infinite for a medoid."""
+    """Take the best swap each round. First yields the costs: medoids by rows, infinite for a medoid."""
     while True:
         costs = candidates.costs(service)
         costs[:, service.medoids] = np.inf

@@ -10,7 +10,7 @@ from core.arrays import Indices
 from core.distances.space import Space
 from core.medoids.candidates import Kept, Streamed
 from core.medoids.swaps import Service, swap
-from core.metrics.sampling import draw_sample
+from core.metrics.sampling import sample_of_all
 from core.run import Run
 from core.seeding import draw
 from core.threads import map_items
@@ -50,7 +50,7 @@ class Descent:
 
 def sample_with(space: Space, size: int, rows: Indices, run: Run) -> tuple[Space, Indices]:
     """A weighted sample that also holds `rows`, and its row numbers in rising order."""
-    sample = draw_sample(space, np.zeros(len(space), np.int32), 1, size, run)
+    sample = sample_of_all(space, size, run)
     chosen = np.union1d(sample.rows, rows)
     weights = np.full(
         len(chosen), 1.0 if space.weights is None else sample.space.row_weights.min() / len(space)
@@ -68,7 +68,7 @@ class Search:
     def run(self, start: Indices, starts: int, run: Run, finish: bool = True) -> Descent:
         """The first start is `start`. Only with `finish` is it certain that no swap at all would help."""
         space = self.space
-        if len(space) ** 2 <= KEPT_CELLS:
+        if len(space) ** 2 <= KEPT_CELLS and starts > 1:
             return self._best_of(self._all_kept, Descent.begin(Service.of(space, start)), starts, run)
         share = min(KEPT_CELLS * starts / len(space) ** 2, 0.5)
         if len(space) > 2 * max(_GROUND_ROWS, 20 * len(start)) and starts > 1:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Indices
+from core.arrays import Array, Floats, Indices
 from core.distances.blocks import pairwise
 from core.distances.space import Space
 from core.jit import lean_kernel
@@ -43,12 +43,16 @@ class Service(NamedTuple):
         return float(self.first @ self.weights)
 
     def copy(self) -> "Service":
-        return Service(*(array.copy() for array in self))
+        return Service._make(array.copy() for array in self)
+
+    def of_rows(self, rows: slice | Indices) -> tuple[Floats, Indices, Floats, Floats]:
+        """What `add_costs` takes."""
+        return self.weights[rows], self.nearest[rows], self.first[rows], self.second[rows]
 
 
 @lean_kernel
 def add_costs(
-    block: Floats, weights: Floats, nearest: Indices, first: Floats, second: Floats, costs: Floats
+    block: Array, weights: Floats, nearest: Indices, first: Floats, second: Floats, costs: Floats
 ) -> None:
     """`block` is rows by candidates. Swapping medoid m for candidate c costs `costs[m, c] + costs[-1, c]`."""
     shared = costs[len(costs) - 1]
@@ -56,7 +60,7 @@ def add_costs(
         distances, own = block[row], costs[nearest[row]]
         weight, served, fallback = weights[row], first[row], second[row] - first[row]
         for candidate in range(len(distances)):
-            change = distances[candidate] - served
+            change = np.float64(distances[candidate]) - served
             gain = change if change < 0 else 0.0
             shared[candidate] += weight * gain
             own[candidate] += weight * ((change if change < fallback else fallback) - gain)
@@ -79,7 +83,7 @@ def swap(service: Service, position: int, candidate: int, distances: Floats) -> 
 
 @lean_kernel
 def try_swap(service: Service, candidate: int, distances: Floats, losses: Floats, log: Indices) -> bool:
-    """Swap the candidate in, if that helps. `log[0]` counts swaps; (position, row) pairs follow while they fit."""
+    """Swap the candidate in, if that helps. `log` holds a count, then the first (position, row) pairs."""
     losses.fill(0.0)
     shared = deviation = 0.0
     for row in range(len(distances)):
@@ -104,7 +108,7 @@ def descend(
 ) -> None:
     """Go round the batches, swapping eagerly, until none of them helps.
 
-    `blocks` is batches by rows by candidates. `costs` is as in `add_costs`, and `spare` holds rows + k values.
+    `blocks` is batches by rows by candidates. `costs` is as in `add_costs`; `spare` holds rows + k values.
     """
     k, rows = len(service.medoids), len(service.first)
     distances, losses, lowest = spare[:rows], spare[rows:], costs[0]

@@ -116,6 +116,8 @@ def _annotate(evaluation: Evaluation, internal: Internal, name: MetricName) -> N
         return
     if name == "silhouette":
         evaluation.note(name, _verdict(value))
+    if name == "dbcv" and internal.sample.population < len(internal.space):
+        evaluation.note(name, "Noise rows score 0 in it.")
     if name in ABOUT_MEANS:
         if internal.space.measure.code != SQUARED:
             evaluation.note(

@@ -1,15 +1,16 @@
 """The internal indices of one labeling, sharing the work that they have in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from core.arrays import Labels
 from core.distances.space import Space
+from core.metrics.dbcv import dbcv
 from core.metrics.moments import Moments
-from core.metrics.names import ABOUT_MEANS, FROM_EXTREMES, MetricName, Undefined, require_two_clusters
+from core.metrics.names import ABOUT_MEANS, FROM_EXTREMES, MetricName, Undefined
 from core.metrics.pairs import PairPass
 from core.metrics.sampling import Sample, draw_sample
 from core.run import Run
@@ -51,4 +52,9 @@ class Internal:
         return PairPass(self.sample, any(name in FROM_EXTREMES for name in self.names), self.run)
 
     def _dbcv(self) -> float:
-        raise Undefined("not yet")
+        """Noise scores 0 in it, as its authors have it."""
+        sizes, weights = np.diff(self.sample.starts), self.space.row_weights
+        value = dbcv(self.sample.space, np.arange(len(sizes), dtype=np.int32).repeat(sizes))
+        if np.isnan(value):
+            raise Undefined("it needs two clusters of two rows or more")
+        return float(value * weights[self.labels >= 0].sum() / weights.sum())

@@ -36,6 +36,8 @@ def require_two_clusters(count: int) -> None:
 
 
 def applies(name: MetricName, distance: DistanceName) -> bool:
+    if name == "dbcv":
+        return distance != "precomputed"
     return name not in ABOUT_MEANS or distance not in WITHOUT_COORDINATES
 
 
@@ -50,7 +52,7 @@ def resolve_metrics(
         if name in EXTERNAL and not has_truth:
             detail = f"{name} compares the clusters with reference labels. Give truth, or leave it out."
         elif not applies(name, distance):
-            detail = f"{name} needs means, which the {distance} distance lacks. Use silhouette or dunn."
+            detail = f"{name} needs coordinates, which the {distance} distance lacks. Use silhouette or dunn."
         else:
             continue
         raise CoveyError("unsupported_combination", detail, f"/metrics/{position}")

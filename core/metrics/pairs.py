@@ -1,6 +1,5 @@
 """Indices that need the distance between every two rows. One pass, over half the pairs, serves them all."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,10 +8,10 @@ import numpy as np
 from core.arrays import Array, Floats, Indices
 from core.distances.blocks import Targets
 from core.distances.space import Space
-from core.distances.tiles import HALF, ROOT, SAME, SQUARED, TILE_ROWS, Measure, expand
+from core.distances.tiles import HALF, SAME, SQUARED, TILE_ROWS, Measure, expand
 from core.jit import lean_kernel, summing_kernel
 from core.metrics.names import Undefined, require_two_clusters
-from core.metrics.sampling import Sample
+from core.metrics.sampling import Sample, in_float32
 from core.run import Run
 from core.threads import map_ranges, step_for
 
@@ -107,15 +106,10 @@ class PairPass:
 
     def _sweep_in_float32(self, run: Run) -> bool:
         """Twice as fast, and far finer than a sample's own error. False if it lost too many digits."""
-        space = self.sample.space
-        if space.points.dtype == np.float32 or space.measure.expansion != ROOT:
+        if self.sample.space.points.dtype == np.float32 or (space := in_float32(self.sample.space)) is None:
             return False
-        centred = space.points - space.points.mean(axis=0)
-        lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
-        if not 1e-9 < lengths.max() < 1e15:
-            return False
-        self._sweep(replace(space, points=centred.astype(np.float32)), run)
-        return bool((self.nearest_means > 1e-3 * lengths).all())
+        self._sweep(space, run)
+        return bool((self.nearest_means > 1e-3 * np.abs(space.points).max(axis=1)).all())
 
     def _sweep(self, space: Space, run: Run) -> None:
         rows, starts, targets = len(space), self.sample.starts.tolist(), Targets(space)

@@ -6,6 +6,7 @@ import numpy as np
 
 from core.arrays import Floats, Indices, Labels
 from core.distances.space import Space
+from core.distances.tiles import MINKOWSKI
 from core.labels import group_rows
 from core.run import Run
 
@@ -61,10 +62,25 @@ def draw_sample(space: Space, strata: Labels, count: int, size: int | None, run:
     return Sample(rows, starts, chosen, selves, population)
 
 
+def sample_of_all(space: Space, size: int, run: Run) -> Sample:
+    """With one stratum."""
+    return draw_sample(space, np.zeros(len(space), np.int32), 1, size, run)
+
+
+def in_float32(space: Space) -> Space | None:
+    """A centred copy whose distances take half the time, and are good to 1e-7 of the rows' lengths."""
+    if space.measure.code > MINKOWSKI:
+        return None
+    centred = np.empty(space.points.shape, np.float32)
+    with np.errstate(over="ignore"):
+        np.subtract(space.points, space.points.mean(axis=0, dtype=np.float64), out=centred)
+    return replace(space, points=centred) if 1e-9 < max(centred.max(), -centred.min()) < 1e15 else None
+
+
 def _quotas(sizes: Indices, size: int) -> Indices:
     least = np.minimum(sizes, np.clip(size // (2 * len(sizes)), 2, _LEAST_PER_STRATUM))
     spare, left = sizes - least, max(size - int(least.sum()), 0)
-    return least + np.diff(np.cumsum(spare) * left // max(spare.sum(), 1), prepend=0)
+    return np.asarray(least + np.diff(np.cumsum(spare) * left // max(spare.sum(), 1), prepend=0))
 
 
 def _draw(

@@ -38,7 +38,12 @@ def work_per_row(k: int, features: int, form: int) -> int:
 
 def memberships(tiles: Array, rows: int, densities: Densities, with_table: bool = False) -> Memberships:
     shape, k = (len(tiles), WIDTH), len(densities.means)
-    found = (np.zeros(shape, np.int32), np.empty(shape), np.empty(shape), np.zeros((*shape, k * with_table)))
+    found: tuple[Array, ...] = (
+        np.zeros(shape, np.int32),
+        np.empty(shape),
+        np.empty(shape),
+        np.zeros((*shape, k * with_table)),
+    )
 
     def fill(start: int, stop: int) -> None:
         describe(tiles[start:stop], densities, Scratch.make(densities), *(part[start:stop] for part in found))
@@ -89,8 +94,8 @@ class EM:
         densities, work = self.mixture.densities, len(self._tiles) * self._tile_work
         while self._state[_STATUS] <= RESUMMING and self.n_iter < max_iter:
             self.__dict__.pop("outcome", None)
-            if work < _IN_KERNEL_WORK:
-                until = min(self.n_iter + (1 if every_step else 200), max_iter)
+            if work < _IN_KERNEL_WORK and not every_step:
+                until = min(self.n_iter + 200, max_iter)
                 _iterate(
                     self._tiles, self._weights, Scratch.make(densities), Sums.zeros(densities), until, *run
                 )
@@ -131,7 +136,8 @@ class EM:
 
     @property
     def _tile_work(self) -> int:
-        return WIDTH * work_per_row(*self.mixture.origins.shape, self.constraints.form)
+        k, features = self.mixture.origins.shape
+        return WIDTH * work_per_row(k, features, self.constraints.form)
 
     def _sum(self, labels: Labels | None = None) -> Sums:
         densities, origins, count = self.mixture.densities, self.mixture.origins, len(self._tiles)

@@ -39,7 +39,7 @@ class Sums(NamedTuple):
 
     @classmethod
     def zeros(cls, like: Densities) -> "Sums":
-        return cls(*(np.zeros_like(array) for array in like), np.zeros(1))
+        return cls._make([*(np.zeros(array.shape) for array in like), np.zeros(1)])
 
 
 class Scratch(NamedTuple):
@@ -144,7 +144,7 @@ def _weigh_components(tile: Array, densities: Densities, scratch: Scratch) -> No
 
 @lean_kernel
 def _exp(exponent: float) -> float:
-    """For exponents up to 0, good to 13 digits, and 0 where negligible. Unlike the library's, it vectorises."""
+    """For exponents up to 0: good to 13 digits, and 0 if negligible. The library's does not vectorise."""
     small = (max(exponent, _NEGLIGIBLE) - _NEGLIGIBLE / 2) * (1 / 64)
     value = 0.0
     for coefficient in _TAYLOR:

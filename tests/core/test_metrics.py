@@ -106,6 +106,17 @@ def test_figures_between_clusters_equal_brute_force():
     assert found.clusters[2].radius == pytest.approx(np.sqrt(points[labels == 2].var(axis=0).sum()))
 
 
+def test_dbcv_scores_noise_as_zero_and_is_estimated_on_a_sample():
+    rows = np.random.default_rng(0).random((400, 2)) + np.repeat([[0], [50]], 200, axis=0)
+    labels = np.repeat([0, 1], 200)
+    whole = evaluated(rows, labels, ["dbcv"]).metrics["dbcv"]
+    noisy = evaluated(np.vstack([rows, rows + 9]), np.append(labels, [-1] * 400), ["dbcv"])
+    assert whole > 0.99
+    assert noisy.metrics["dbcv"] == pytest.approx(whole / 2)
+    assert "sample of 100" in evaluated(rows, labels, ["dbcv"], sample=100).notes["dbcv"]
+    assert "two rows" in evaluated([0, 1, 9], [0, 0, 1], ["dbcv"]).notes["dbcv"]
+
+
 def test_a_precomputed_matrix_gives_the_same_values():
     points, labels = scattered(300, 3, 4)
     names = ["silhouette", "dunn", "margin", "cohesion"]
