@@ -194,6 +194,9 @@ class Finished:
 
 def locate_new_rows(model: Model, table: Table, features: Features, run: Run) -> Located:
     located = model.preparation.locate(table, features)
+    if model.preparation.missing == "impute" and features.has_blanks(table.profile):
+        names = [feature.name for feature in features]
+        notices.imputed(names, [located.by_point(table.column(name).blanks()).sum() for name in names], run)
     notices.unseen_levels(features, table, run)
     notices.dropped(table.n_rows - len(located.space), "a blank or outlying feature", run)
     return located

@@ -12,6 +12,7 @@ from core.table import ColumnProfile, ColumnType, Profile
 
 _BY_TYPE = {"date": "a date", "text": "free text"}
 _BY_LOOKS = {"id": "looks like an id", "counter": "looks like a row counter", "constant": "constant"}
+_FEW_VALUES = 8
 _COORDINATE_NAMES = {"latitude": ("latitude", "lat"), "longitude": ("longitude", "lon", "lng", "long")}
 
 
@@ -40,6 +41,9 @@ class Choice:
     def uses(self, features: Features, reason: str, notes: dict[str, str]) -> list[ColumnUse]:
         """`reason` is why the features were chosen; `notes` says what is done to some of them."""
         used = {feature.name: reason + notes.get(feature.name, "") for feature in features}
+        for feature in features if not self.profile.is_matrix else ():
+            if feature.name not in self.types and _may_be_codes(self.profile.column(feature.name)):
+                used[feature.name] += ". It has few values: if they are codes, make it a category in types"
         return [
             ColumnUse(
                 name=column.name,
@@ -127,6 +131,13 @@ class Choice:
             )
             _refuse(detail, "/features")
         return Feature(column.name, kind, column.width)
+
+
+def _may_be_codes(column: ColumnProfile) -> bool:
+    """Such as a region numbered 1 to 3. Nothing tells that from a count, so it is only pointed out."""
+    if column.type != "number" or not 2 < (column.n_distinct or 0) <= _FEW_VALUES:
+        return False
+    return column.min in (0, 1) and column.max == column.min + (column.n_distinct or 0) - 1
 
 
 def _roles(spec: JobSpec, profile: Profile) -> dict[str, str]:

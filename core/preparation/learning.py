@@ -116,7 +116,7 @@ def _cleaned(preparation: Preparation, plan: Plan, table: Table, weights: Floats
         blanks = np.isnan(batch.values).sum(axis=0) if has_blanks else np.zeros(len(features.names), np.int64)
         _learn_fill(preparation, batch, np.flatnonzero(blanks), plan.distance.name == "jaccard")
         if blanks.any():
-            notices.imputed(features, blanks, run)
+            notices.imputed(features.names, blanks.tolist(), run)
             preparation.fill_blanks(batch.values)
     if plan.warns_of_skew:
         notices.skewed(features, plan.logged, sampled(batch.values, None)[0], run)
@@ -198,7 +198,7 @@ def _learn_levels(
         variances[position] = square * diversity
         heights.append(1.0 if distance.name == "jaccard" else np.sqrt(2 * square) / 2 ** (1 / norm))
         # The last level follows from the others, which would make a covariance singular.
-        counts.append(min(len(feature.levels) - (distance.name == "mahalanobis"), MOST_LEVELS))
+        counts.append(min(max(len(feature.levels) - (distance.name == "mahalanobis"), 1), MOST_LEVELS))
         notices.pooled_levels(feature, MOST_LEVELS, run)
     preparation.learnt.update(level_columns=np.array(counts), level_heights=np.array(heights))
     return variances

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from core.arrays import Indices, Points
+from core.arrays import Points
 from core.preparation.features import Feature, Features
 from core.run import Run
 from core.table import Table
@@ -31,13 +31,13 @@ def dropped(count: int, why: str, run: Run) -> None:
         run.warn("rows_dropped", f"{rows} left out and labelled -1, for having {why}.")
 
 
-def imputed(features: Features, blanks: Indices, run: Run) -> None:
-    places = [f"{blanks[position]:,} in '{features.names[position]}'" for position in np.flatnonzero(blanks)]
-    run.warn(
-        "imputed",
-        f"Blanks were filled with the median, or the commonest level: {_listed(places)}. "
-        'To leave those rows out instead, set "preprocess": {"missing": "drop"}.',
-    )
+def imputed(names: Sequence[str], blanks: Sequence[int], run: Run) -> None:
+    if places := [f"{count:,} in '{name}'" for name, count in zip(names, blanks, strict=True) if count]:
+        run.warn(
+            "imputed",
+            f"Blanks were filled with the median, or the commonest level: {_listed(places)}. "
+            'To leave such rows out instead, cluster with "preprocess": {"missing": "drop"}.',
+        )
 
 
 def skewed(features: Features, logged: Collection[str], sample: Points, run: Run) -> None:

@@ -170,9 +170,9 @@ def test_predict_matches_columns_by_name_and_survives_the_unseen():
     job = Job(MIXED, kmeans(3))
     answer = job.predict({"KIND": ["dog", None], "other": [1, 2], "y": [10_000, 0], "x": [0, 10]})
     assert answer["labels"] == [2, 1]
-    assert [(warning["code"], "'dog'" in warning["message"]) for warning in answer["warnings"]] == [
-        ("unseen_category", True)
-    ]
+    warnings = {warning["code"]: warning["message"] for warning in answer["warnings"]}
+    assert "'dog'" in warnings["unseen_category"]
+    assert "1 in 'KIND'" in warnings["imputed"]
     with pytest.raises(CoveyError, match="no column 'y'"):
         job.predict({"x": [0], "kind": ["ant"]})
     with pytest.raises(CoveyError, match="'x' must hold number"):

@@ -49,6 +49,11 @@ def test_roles_exclude_and_types_change_the_default_features():
     assert job["features"] == ["row", "spend", "member"]
 
 
+def test_a_column_of_few_whole_numbers_is_pointed_out():
+    columns = Job({"region": [1, 3, 2, 1], "spend": [1, 30, 2, 1]}, ONE)["columns"]
+    assert ["codes" in column["reason"] for column in columns] == [True, False]
+
+
 def test_a_matrix_is_neither_rescaled_nor_copied():
     rows = SKEWED.copy()
     job = Job(rows, ONE)
