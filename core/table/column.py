@@ -85,7 +85,7 @@ class Column:
         if self.spelling:
             return self.spelling.codes < 0
         missing: Mask = np.isnan(self.numbers())
-        return missing.all(axis=1) if self.type == "list" else missing
+        return np.asarray(missing.all(axis=1)) if self.type == "list" else missing
 
     def categories(self) -> tuple[Labels, list[str]]:
         """Any column but a list as levels: each row's code (-1 for a blank), and each code's text."""
@@ -102,15 +102,14 @@ class Column:
 
     def cells(self) -> list[Cell]:
         """The cells as they were typed, with None for a blank. `take` a few rows first."""
-        cells: list[Cell]
         if self.spelling:
             texts = [None if code < 0 else self.spelling.level(code) for code in self.spelling.codes.tolist()]
             return [int(text) if self.integers and text else text for text in texts]
         blanks = self.blanks()
+        values = self.numbers()
         if self.integers or self.type == "boolean":
-            cells = np.where(blanks, 0, self.numbers()).astype(np.int64 if self.integers else bool).tolist()
-        else:
-            cells = self.numbers().tolist()
+            values = np.where(blanks, 0, values).astype(np.int64 if self.integers else bool)
+        cells: list[Cell] = values.tolist()
         for row in np.flatnonzero(blanks):
             cells[row] = None
         return cells

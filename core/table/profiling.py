@@ -55,7 +55,7 @@ def _zero_row(matrix: Array) -> int | None:
     suspects = np.flatnonzero(matrix[:, 0] == 0)
     for start in range(0, len(suspects), _HEAD):
         rows = suspects[start : start + _HEAD]
-        if (first := _first(~matrix[rows].any(axis=1))) is not None:
+        if (first := _first(np.count_nonzero(matrix[rows], axis=1) == 0)) is not None:
             return int(rows[first])
     return None
 

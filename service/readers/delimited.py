@@ -142,11 +142,11 @@ def _refuse_split_decimals(head: _Head, first_data: int) -> None:
         )
 
 
-def _parse(content: bytes, start: int, width: int, context: Context) -> list[pa.ChunkedArray]:
+def _parse(content: bytes, start: int, width: int, context: Context) -> list[pa.Array]:
     """Every cell as text: the type is settled later, when `007` can still be told from 7."""
     body = pa.py_buffer(content)[start:]
     if not body.size:
-        return [pa.chunked_array([], pa.large_string())] * width
+        return [pa.array([], pa.large_string())] * width
     # Blank lines and breaks inside cells are no rows, so only a file far past the limit is refused unread.
     context.limits.check_shape(_count_lines(body) // 2, width)
     has_quotes = content.find(b'"', start) >= 0
@@ -166,13 +166,17 @@ def _parse(content: bytes, start: int, width: int, context: Context) -> list[pa.
         raise strays.refusal or _parse_failure(str(error)) from error
     if has_quotes and table.num_rows and not content[-100:].rstrip().endswith(b'"'):
         _refuse_open_quote(table.columns[-1][-1].as_py() or "")
-    return list(table.columns)
+    columns = list(table.columns)
+    del table
+    for at in range(width):  # each in turn, so that the text is never held twice
+        columns[at] = columns[at].combine_chunks()
+    return columns
 
 
 def _count_lines(body: pa.Buffer) -> int:
     octets = np.frombuffer(body, np.uint8)
     chunks = np.array_split(octets, len(octets) // (1 << 18) + 1)
-    return sum(np.count_nonzero(chunk == 10) or np.count_nonzero(chunk == 13) for chunk in chunks)
+    return sum(int(np.count_nonzero(chunk == 10) or np.count_nonzero(chunk == 13)) for chunk in chunks)
 
 
 class _Strays:
@@ -228,7 +232,7 @@ def _refuse_open_quote(last_cell: str) -> None:
         )
 
 
-def _has_text(cells: pa.ChunkedArray) -> bool:
+def _has_text(cells: pa.Array) -> bool:
     is_space = pc.utf8_is_space(cells)
     return pc.all(is_space, min_count=0).as_py() is False
 

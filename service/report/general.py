@@ -41,7 +41,15 @@ def scatter(subject: Subject) -> Picture | None:
     axes = new_axes(*axis_names)
     order = np.argsort(labels >= 0, kind="stable")  # noise goes underneath
     size = float(np.clip(7000 / len(rows), 4, 30))
-    axes.scatter(*plane[order].T, s=size, c=colours(labels[order]), alpha=0.8, linewidths=0, rasterized=True)
+    axes.scatter(
+        plane[order, 0],
+        plane[order, 1],
+        s=size,
+        c=colours(labels[order]),
+        alpha=0.8,
+        linewidths=0,
+        rasterized=True,
+    )
     if points.shape[1] == 1:
         axes.set_yticks([])
     _legend(axes, _largest(subject, _MOST_NUMBERED))
@@ -75,7 +83,7 @@ def _main_directions(centered: Floats) -> Floats:
     for _ in range(6):
         basis = np.linalg.qr(centered.T @ (centered @ basis)).Q
     projected = centered @ basis
-    return basis @ np.linalg.eigh(projected.T @ projected).eigenvectors[:, [-1, -2]]
+    return np.asarray(basis @ np.linalg.eigh(projected.T @ projected).eigenvectors[:, [-1, -2]])
 
 
 def _legend(axes: Axes, clusters: list[Cluster]) -> None:
