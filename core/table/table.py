@@ -12,6 +12,7 @@ from core.errors import CoveyError
 from core.table.column import Cell, Column, Spelling
 from core.table.profile import Profile
 from core.table.profiling import profile_columns, profile_matrix
+from core.threads import map_ranges
 
 _CELLS_IN_CACHE = 1 << 16
 
@@ -54,17 +55,6 @@ class Table:
     def column(self, name: str) -> Column:
         return self.columns[self.profile.positions[self.profile.column(name).name]]
 
-    def numbers(self, names: Sequence[str]) -> Points:
-        """Those columns side by side, with NaN for blanks; float32 if they all are.
-
-        A whole matrix, or a list column on its own, is the table's own array: do not write to it.
-        Anything else is copied, once.
-        """
-        if self.matrix is not None and list(names) == list(self.profile.positions):
-            return self.matrix
-        parts = [self.column(name).numbers() for name in names]
-        return parts[0] if len(parts) == 1 and parts[0].ndim == 2 else side_by_side(parts)
-
     def pack(self) -> Packed:
         """Nothing is copied, here or in `unpack`."""
         arrays = {} if self.matrix is None else {"matrix": self.matrix}
@@ -99,9 +89,13 @@ def side_by_side(parts: Sequence[Array]) -> Points:
     width = sum(column.shape[1] for column in columns)
     stacked = np.empty((len(columns[0]), width), np.result_type(*{column.dtype for column in columns}))
     step = max(1024, _CELLS_IN_CACHE // width)
-    for start in range(0, len(stacked), step):
-        block = slice(start, start + step)
-        np.concatenate([column[block] for column in columns], axis=1, out=stacked[block])
+
+    def fill(first: int, last: int) -> None:
+        for start in range(first, last, step):
+            block = slice(start, min(start + step, last))
+            np.concatenate([column[block] for column in columns], axis=1, out=stacked[block])
+
+    map_ranges(fill, len(stacked), 16 * step)
     return stacked
 
 

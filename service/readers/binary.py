@@ -20,6 +20,8 @@ from service.readers.options import Context
 from service.readers.records import from_cells
 from service.readers.strings import spell
 
+_NPY_HEADER_BYTES = 1 << 16
+
 
 def read_npy(content: bytes, context: Context) -> Table:
     array = _npy_array(content, context)
@@ -35,7 +37,7 @@ def read_npy(content: bytes, context: Context) -> Table:
 
 def _npy_array(content: bytes, context: Context) -> Array:
     """A view of the bytes. `np.load` would allocate whatever the header claims."""
-    file, npy = io.BytesIO(content), np.lib.format
+    file, npy = io.BytesIO(content[:_NPY_HEADER_BYTES]), np.lib.format
     try:
         read_header = (
             npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0

@@ -40,7 +40,7 @@ class Text(NamedTuple):
     """A column of text whose type is still to be found."""
 
     name: str
-    cells: pa.Array | pa.ChunkedArray
+    cells: pa.Array
     quoted: bool = False  # its format has numbers too, so these cells were meant as text and go back as text
     known: Floats | None = None  # the cells that were numbers already; NaN elsewhere
 
@@ -85,7 +85,7 @@ def _each(work: Callable[[Item], Outcome], items: Sequence[Item], spread: bool) 
 
 
 def _survey(text: Text) -> _Surveyed:
-    cells = text.cells.combine_chunks() if isinstance(text.cells, pa.ChunkedArray) else text.cells
+    cells = text.cells
     plain = plain_numbers(cells)
     if plain is None:
         cells = strings.trimmed(cells)

@@ -64,6 +64,8 @@ def read_delimited(content: bytes, context: Context) -> Table:
     header = None if layout.header is None else head.rows[layout.header]
     if header and "\ufffd" in "".join(header) and "\ufffd".encode() not in content[:_HEAD_BYTES]:
         raise wrong_encoding("UTF-8")
+    if header and _has_row_names(content, head, layout.first_data, len(header)):
+        header = ["", *header]
     width = _table_width(head, layout.first_data, header)
     if header is None and width == 2 and delimiter == "," and not context.options.delimiter:
         _refuse_split_decimals(head, layout.first_data)
@@ -117,6 +119,14 @@ def _detect_delimiter(content: bytes) -> str:
         " "
         if width > 1 and share > 0.9 and 2 * sum(bool(take_apart(cell)) for cell in cells) >= len(cells)
         else ","
+    )
+
+
+def _has_row_names(content: bytes, head: _Head, first_data: int, n_names: int) -> bool:
+    """R's write.table starts each row with a quoted name, for which its header has no cell."""
+    rows = list(zip(head.rows, head.starts, strict=False))[first_data:]
+    return bool(rows) and all(
+        len(row) == n_names + 1 and row[-1] and content[start] == ord('"') for row, start in rows
     )
 
 
@@ -194,11 +204,9 @@ class _Strays:
             return "skip"
         self.refusal = self.refusal or CoveyError(
             "invalid_data",
-            "L"
-            f"ine {self._line_of(row.text)} has {row.actual_columns} cell(s) where {row.expected_columns} were "
-            f"expected: {excerpt(row.text)}. Give every row the same number, "
-            "and put quotes around a cell that "
-            f"holds {self.context.delimiter!r}. If that is not the file's delimiter, give `delimiter`.",
+            f"Line {self._line_of(row.text)} has {row.actual_columns} cell(s) where {row.expected_columns} "
+            f"were expected: {excerpt(row.text)}. Give every row the same number, and put quotes around a "
+            f"cell that holds {self.context.delimiter!r}. If that is not the delimiter, give `delimiter`.",
         )
         return "error"
 

@@ -1,11 +1,13 @@
 """Recognises a file's format, by its content first since clients often declare the wrong type."""
 
 import gzip
+import mmap
 import re
 import zlib
 from email.message import Message
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import cast
 
 from core.errors import CoveyError
 from core.table import Table
@@ -27,7 +29,8 @@ _FORMAT_OF_TYPE = {
 }
 MEDIA_TYPES = tuple(_FORMAT_OF_TYPE)
 
-_SIGNATURES = {b"\x93NUMPY": "npy", b"PAR1\x15": "Parquet", b"PK\x03\x04": "xlsx"}
+_NPY = b"\x93NUMPY"
+_SIGNATURES = {_NPY: "npy", b"PAR1\x15": "Parquet", b"PK\x03\x04": "xlsx"}
 _FOREIGN_SIGNATURES = {
     b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
     b"%PDF-": "a PDF",
@@ -56,7 +59,7 @@ def read_file(path: Path, media_type: str | None, options: ReadOptions, limits: 
     declared = Message()
     declared["content-type"] = media_type or "text/plain"
     content = _unzipped(path, limits)
-    name = _binary_format(content, declared.get_content_type())
+    name = _binary_format(content[:16], declared.get_content_type())
     if name is None:
         content = as_utf8(content, options.encoding or declared.get_content_charset(), context)
         name = _text_format(content, declared.get_content_type())
@@ -75,7 +78,10 @@ def _read(name: str, content: bytes, context: Context) -> Table:
 def _unzipped(path: Path, limits: Limits) -> bytes:
     limits.check_bytes(path.stat().st_size)
     with path.open("rb") as file:
-        if file.read(2) != b"\x1f\x8b":
+        start = file.read(len(_NPY))
+        if start == _NPY:  # its array is stored straight from the file's pages, and only ever sliced
+            return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        if not start.startswith(b"\x1f\x8b"):
             return path.read_bytes()
     try:
         # Through a file, so that a small upload cannot fill the memory before it is refused.
@@ -91,14 +97,14 @@ def _unzipped(path: Path, limits: Limits) -> bytes:
         ) from error
 
 
-def _binary_format(content: bytes, media_type: str) -> str | None:
-    if not content:
+def _binary_format(start: bytes, media_type: str) -> str | None:
+    if not start:
         raise CoveyError("empty_data", "The file is empty. With curl, send it as --data-binary @FILE.")
     for signature, name in _SIGNATURES.items():
-        if content.startswith(signature):
+        if start.startswith(signature):
             return name
     for signature, what in _FOREIGN_SIGNATURES.items():
-        if content.startswith(signature):
+        if start.startswith(signature):
             raise _unsupported(what)
     if media_type.startswith(_FOREIGN_TYPES):
         raise _unsupported(f"declared as {excerpt(media_type)}")

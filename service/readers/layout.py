@@ -23,6 +23,7 @@ NOTE = re.compile(
 )
 _UNIT_CELL = re.compile(rf"{UNIT}|[\[(]\D.*[\])]|-+|(?i:units?)")
 _TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|合计|总计|合計|итого):?")
+_AVERAGE = re.compile(r"(?i)(average|avg|mean|median|mittelwert|moyenne|平均):?")
 _COLUMNS_EXAMINED = 200
 
 
@@ -138,11 +139,15 @@ def _holds_units(row: Row, numeric: list[int]) -> bool:
     numbers, words = _split(row, numeric)
     if numbers or not numeric or not cells or row == ["-"]:
         return False
-    n_units = sum(bool(_UNIT_CELL.fullmatch(cell)) for cell in cells)
+    # In a column of words, `m` is more likely a value.
+    n_units = sum(
+        bool(_UNIT_CELL.fullmatch(cell)) and (at in numeric or len(cell) > 3 or not cell.isalpha())
+        for at, cell in enumerate(row)
+    )
     return n_units == len(cells) or (len(words) >= 2 and 2 * n_units >= len(cells))
 
 
-def data_rows(columns: Sequence[pa.ChunkedArray], header: Row | None, context: Context) -> Mask:
+def data_rows(columns: Sequence[pa.Array], header: Row | None, context: Context) -> Mask:
     """Which rows below the header are data: not blank, the header again, a closing note or the totals."""
     keep = ~_rows_like(columns, [""] * len(columns))
     if header and len(columns) > 1 and (repeats := _rows_like(columns, header) & keep).any():
@@ -161,7 +166,7 @@ def data_rows(columns: Sequence[pa.ChunkedArray], header: Row | None, context: C
     return keep
 
 
-def _rows_like(columns: Sequence[pa.ChunkedArray], cells: Row) -> Mask:
+def _rows_like(columns: Sequence[pa.Array], cells: Row) -> Mask:
     alike = np.ones(len(columns[0]), bool)
     for column, cell in zip(columns, cells, strict=False):
         alike &= pc.equal(trimmed(column).fill_null(""), cell.strip(SPACES)).to_numpy(zero_copy_only=False)
@@ -170,9 +175,11 @@ def _rows_like(columns: Sequence[pa.ChunkedArray], cells: Row) -> Mask:
     return alike
 
 
-def _holds_totals(row: Row, columns: Sequence[pa.ChunkedArray], above: Mask) -> bool:
+def _holds_totals(row: Row, columns: Sequence[pa.Array], above: Mask) -> bool:
     """A firm may be called Total, so the sums are checked too."""
     words = [cell for cell in row if cell and not _is_number(cell)]
+    if len(words) == 1 and len(row) > 1 and _AVERAGE.fullmatch(row[0]):
+        return not pc.equal(columns[0].filter(above), row[0]).true_count
     labelled = bool(words) and _TOTAL.fullmatch(words[0]) is not None
     if not labelled and (words or row[0] or above.sum() < 5):
         return False
@@ -183,9 +190,9 @@ def _holds_totals(row: Row, columns: Sequence[pa.ChunkedArray], above: Mask) -> 
     return len(sums) >= 2 and all(sums)
 
 
-def _is_sum(cell: str, column: pa.ChunkedArray) -> bool:
+def _is_sum(cell: str, column: pa.Array) -> bool:
     number = take_apart(cell)
-    text = pa.concat_arrays([*trimmed(column).chunks, pa.array([cell], column.type)])
+    text = pa.concat_arrays([trimmed(column), pa.array([cell], column.type)])
     for decimal in number.decimals if number else "":
         values = parse_numbers(text, decimal, number.unit if number else "")
         if (

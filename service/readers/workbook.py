@@ -44,7 +44,7 @@ def read_workbook(content: bytes, context: Context) -> Table:
             "empty_data", "The sheet has no rows below its header. Add some, or give another `sheet`."
         )
     keep = data_rows(
-        [pa.chunked_array([list(map(_text, cells))]) for cells in columns], header, context
+        [pa.array(map(_text, cells), pa.large_string()) for cells in columns], header, context
     ).tolist()
     context.limits.check_shape(sum(keep), len(columns))
     named = zip(

@@ -8,6 +8,7 @@ import pytest
 from core.arrays import Packed
 from core.errors import CoveyError
 from core.table import Column, Table
+from core.table.table import side_by_side
 
 RANDOM = np.random.default_rng(0)
 
@@ -20,7 +21,7 @@ def test_a_float32_matrix_is_never_copied():
     rows = RANDOM.random((50, 3), np.float32)
     table = Table.unpack(Table.of_matrix(rows).pack())
     assert table.matrix.dtype == np.float32
-    assert np.shares_memory(table.numbers(["x0", "x1", "x2"]), rows)
+    assert np.shares_memory(table.matrix, rows)
 
 
 def test_a_flat_list_is_one_column():
@@ -62,9 +63,9 @@ def test_columns_come_back_from_their_stored_form_as_typed():
     assert (table.profile.column("vector").width, table.profile.column("vector").first_zero_row) == (2, 1)
 
 
-def test_number_columns_are_stacked_in_the_order_asked():
-    first, second = RANDOM.random((2, 70_000))
-    stacked = Table.of_columns({"a": first, "b": second}).numbers(["b", "a"])
+def test_columns_are_stacked_into_rows():
+    first, second = RANDOM.random((2, 600_000))
+    stacked = side_by_side([second, first])
     assert stacked.flags.c_contiguous
     assert np.array_equal(stacked, np.column_stack([second, first]))
 

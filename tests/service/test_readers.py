@@ -264,6 +264,9 @@ def test_numbers_without_names_are_a_matrix(read, content):
         (",a\n0,1.5\n4,2.5\n", {}, {"index": [0, 4], "a": [1.5, 2.5]}),
         ("a,a,\n1,2,3\n", {}, {"a": [1], "a_2": [2], "column_3": [3]}),
         ("a,b\nNA,NA\n1,2\n", {}, {"a": [None, 1], "b": [None, 2]}),
+        ("sex,age\nm,\nf,3\n", {}, {"sex": ["m", "f"], "age": [None, 3]}),
+        ('"a"\t"b"\n"x"\t1\t2\n"y"\t3\t4\n', {}, {"index": ["x", "y"], "a": [1, 3], "b": [2, 4]}),
+        ("who,n\nAda,1\nBo,3\nTotal,4\nAverage,2\n", {}, {"who": ["Ada", "Bo"], "n": [1, 3]}),
         ("firm,n\nShell,5\nTotal,7\n", {}, {"firm": ["Shell", "Total"], "n": [5, 7]}),
         ("tag,n\n#1,5\n#2,\n", {}, {"tag": ["#1", "#2"], "n": [5, None]}),
         ('a,b\n"x\n\ny",1\n', {}, {"a": ["x\n\ny"], "b": [1]}),
@@ -285,8 +288,8 @@ def test_layouts(read, content, options, expected):
 )
 def test_a_parquet_list_column_stays_float32(read, kind):
     table = read(parquet({"id": ["a", "b", "c"], "v": pa.array([[1, 2], [3, 4], [5, 6]], kind)})).table
-    assert table.numbers(["v"]).dtype == np.float32
-    assert table.numbers(["v"]).tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert table.column("v").numbers().dtype == np.float32
+    assert table.column("v").numbers().tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
 def test_parquet_types(read):
