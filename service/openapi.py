@@ -69,7 +69,7 @@ FILE_BODY = {
     "requestBody": {
         "required": True,
         "content": {"multipart/form-data": {"schema": _FORM}}
-        | {media_type: {"schema": _FILE} for media_type in MEDIA_TYPES},
+        | {media_type: {"schema": _FILE} for media_type in (*MEDIA_TYPES, "application/octet-stream")},
     }
 }
 ROW_FILES: dict[int | str, dict[str, Any]] = {
@@ -85,6 +85,16 @@ def _problem_statuses(path: str, method: str) -> list[int]:
     statuses |= {409} if "{id}/" in path else set()
     statuses |= {404, 409, 413, 415, 429} if method == "post" else set()
     return sorted(statuses)
+
+
+def _spell_out_constants(node: Any) -> None:
+    """A lone value in a union becomes a choice of one: generated clients give up at a `const` that differs."""
+    if isinstance(node, dict):
+        for member in node.get("anyOf", []):
+            if "const" in member:
+                member["enum"] = [member.pop("const")]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else []:
+        _spell_out_constants(child)
 
 
 def describe(app: FastAPI) -> dict[str, Any]:
@@ -113,4 +123,5 @@ def describe(app: FastAPI) -> dict[str, Any]:
                 operation["responses"][str(status)] = {"description": _PROBLEMS[status], "content": problem}
             if path.startswith("/v1"):
                 operation["security"] = [{"key": []}, {}]
+    _spell_out_constants(document)
     return document

@@ -14,6 +14,7 @@ from store.records import Status
 
 # The readers check the rows, faster than pydantic and naming the row and the column.
 Rows = Annotated[list[list[float | None] | dict[str, Any] | float], SkipValidation]
+Cursor = Annotated[str | None, Field(pattern=r"^[0-9]{1,18}$")]
 
 
 class JobRequest(JobSpec):
@@ -94,5 +95,5 @@ class RowPage(Page):
 
 class PageQuery(Options):
     limit: int = Field(50, ge=1, le=1000)
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$")
+    cursor: Cursor = None
     """The `next_cursor` of the page before."""

@@ -1,5 +1,6 @@
 """What can be asked of a job that has succeeded."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,8 @@ from pydantic import Field
 
 from core.errors import CoveyError
 from core.result import Prediction, Result
+from core.schema import Options
+from core.table import Column
 from service import exports
 from service.bodies import validated, with_json
 from service.context import Caller
@@ -17,7 +20,7 @@ from service.openapi import PREDICT_BODY, ROW_FILES
 from service.readers import read_inline
 from service.replies import json_reply
 from service.report import REPORT_HEADERS, render_report
-from service.schemas import PageQuery, PredictRequest, RowPage
+from service.schemas import Cursor, PredictRequest, RowPage
 from service.submission import succeeded_job
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["Results"])
@@ -28,14 +31,26 @@ _FILES = {
 }
 
 
-class RowsQuery(PageQuery):
-    limit: int = Field(1000, ge=1, le=100_000)
+class RowsQuery(Options):
+    limit: int | None = Field(None, ge=1, le=100_000)
+    """Rows in a JSON page. Omitted: 1,000. A page that would be very large holds fewer."""
+    cursor: Cursor = None
+    """The `next_cursor` of the page before."""
     format: Literal["json", "csv", "parquet"] = "json"
     """JSON comes in pages; the others whole."""
     memberships: bool = False
     """Add a mixture's `p_0`, `p_1`..."""
     input: bool = False
     """Add the input columns."""
+
+
+def _page(rows: Callable[[int, int], Sequence[Column]], start: int, limit: int, n_rows: int) -> dict[str, Any]:
+    if start >= n_rows:
+        return {"items": [], "next_cursor": None}
+    batches = exports.batches_of(lambda first, last: rows(start + first, start + last), min(limit, n_rows - start))
+    items = exports.json_rows(next(batches))
+    stop = start + len(items)
+    return {"items": items, "next_cursor": str(stop) if stop < n_rows else None}
 
 
 @router.get("/rows", response_model=RowPage, responses=ROW_FILES)
@@ -46,11 +61,8 @@ def get_rows(call: Caller, id: str, query: Annotated[RowsQuery, Query()]) -> Res
         n_rows = len(finished.labels)
         rows = partial(finished.rows, memberships=query.memberships, input=query.input)
         if query.format == "json":
-            start = min(int(query.cursor or 0), n_rows)
-            stop = min(start + query.limit, n_rows)
-            items = exports.json_rows(rows(start, stop))
-            return json_reply({"items": items, "next_cursor": str(stop) if stop < n_rows else None})
-        if {"limit", "cursor"} & set(call.request.query_params):
+            return json_reply(_page(rows, int(query.cursor or 0), query.limit or 1000, n_rows))
+        if query.limit or query.cursor:
             raise CoveyError(
                 "invalid_request", f"{query.format} comes whole: leave out limit and cursor.", "/query"
             )
