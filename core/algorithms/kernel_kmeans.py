@@ -8,7 +8,7 @@ from pydantic import Field
 
 from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Shape, TakesK
 from core.algorithms.kmeans import KMeans
-from core.arrays import Floats, Labels
+from core.arrays import Floats, Indices, Labels
 from core.centers import means
 from core.distances.names import FLAT_DISTANCES, SPHERICAL_DISTANCES
 from core.distances.space import Space
@@ -202,7 +202,7 @@ def _move_rows(
     matrix: Floats,
     weights: Floats,
     labels: Labels,
-    sizes: Labels,
+    sizes: Indices,
     sums: Floats,
     totals: Floats,
     inner: Floats,

@@ -34,7 +34,7 @@ class Spectral(TakesK):
     """k-means on the smoothest eigenvectors of a similarity graph. An omitted `k` comes from the eigengap."""
 
     about = About(
-        use_when="Clusters of any shape that are connected within and thinly joined: rings, spirals, networks.",
+        use_when="Clusters of any shape that are only thinly joined: rings, spirals, networks.",
         cost="A neighbour search, then time near linear in the edges. Memory rows x (n_neighbors + k); "
         "rows squared for the full graph.",
         paper="von Luxburg, A tutorial on spectral clustering (2007)",
@@ -54,7 +54,8 @@ class Spectral(TakesK):
     weights: Literal["gaussian", "binary"] | None = None
     """Of the edges. Omitted: `gaussian`, exp(-d^2 / (2 sigma^2))."""
     sigma: Length | None = None
-    """Omitted: a quarter of the median distance to the last neighbour, or if larger, 0.8 of that to the first."""
+    """Omitted: a quarter of the median distance to the last neighbour, but at least 0.8 of that to the
+    first, which counts when there are many features."""
     adaptive: bool | None = None
     """Widen `sigma` for rows in sparse places, in step with the distance to their last neighbour.
     Omitted: on, unless `sigma` is given."""

@@ -18,7 +18,7 @@ from core.schema import Output
 
 class TreeDetails(Output):
     coefficient: float | None
-    """From 0 to 1: how far below the top of the tree the rows first join, on average. Null for a flat tree."""
+    """From 0 to 1: how far below the tree's top the rows first join, on average. Null for a flat tree."""
 
 
 class TreeAlgorithm(TakesK):

@@ -12,7 +12,7 @@ from core.run import Run
 
 def boxes_prune(n_rows: int, n_features: int) -> bool:
     """Whether Ward is quicker on the index than by matrix products."""
-    return n_features <= 3 or n_rows >= 12 * 2**n_features
+    return n_features <= 3 or n_rows >= 16 << min(n_features, 60)
 
 
 def centroid_linkage(space: Space, ward: bool, run: Run) -> Floats:

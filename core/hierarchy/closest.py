@@ -17,6 +17,7 @@ from core.hierarchy.rounds import join_centroids
 from core.jit import lean_kernel
 from core.neighbours.index import ROOT, Index, Tree
 from core.neighbours.lanes import LANES, first_lane, greatest, inlined, load, spread
+from core.neighbours.nearest import neighbour_lists
 from core.neighbours.walk import add_gaps
 from core.run import Run
 from core.threads import map_ranges, step_for
@@ -60,10 +61,15 @@ def merge_closest(centroids: Floats, weights: Floats, ward: bool, run: Run) -> E
             nearest=np.empty(size, np.int64),
             costs=np.empty(size),
             versions=np.zeros(size, np.int64),
-            nearest_versions=np.empty(size, np.int64),
+            nearest_versions=np.zeros(size, np.int64),
             heap=np.empty(size, np.int64),
         )
-        map_ranges(partial(_search_stretch, index.tree, clusters), size, step_for(size, 2000))
+        if (lightnesses[:size] == lightnesses[0]).all():
+            # The plain nearest neighbours, which the index finds much sooner in many features.
+            positions, squares = neighbour_lists(index, 1, run.quiet())
+            clusters.nearest[:], clusters.costs[:] = positions[:, 0], squares[:, 0] / (2 * lightnesses[0])
+        else:
+            map_ranges(partial(_search_stretch, index.tree, clusters), size, step_for(size, 2000))
         clusters.heap[:] = np.argsort(clusters.costs)
         first, stack = n_rows - size, np.empty(_STACK, np.int64)
         last = first + (size // 2 if size >= _REBUILT_FROM else size - 1)

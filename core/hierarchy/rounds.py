@@ -38,10 +38,12 @@ class _Clusters(NamedTuple):
 def ward_in_rounds(centroids: Floats, weights: Floats, run: Run) -> Edges:
     """The merges and their costs, unsorted. The centroids must lie within the unit cube."""
     n_rows, features = centroids.shape
+    # In sorted data a scan would meet ever nearer rows, and have to measure them all.
+    rows = np.random.default_rng(0).permutation(n_rows)
     clusters = _Clusters(
-        rows=np.arange(n_rows),
-        centroids=centroids,
-        weights=weights,
+        rows=rows,
+        centroids=centroids[rows],
+        weights=weights[rows],
         heights=np.zeros(n_rows),
         nearest=np.arange(n_rows),
         costs=np.zeros(n_rows),
@@ -49,8 +51,8 @@ def ward_in_rounds(centroids: Floats, weights: Floats, run: Run) -> Edges:
         coarse=np.empty((n_rows, features + 1), np.float32),
         inverse_weights=np.empty(n_rows, np.float32),
     )
-    _coarsen(clusters, clusters.rows)
-    merges, done, queries = Edges.empty(n_rows), 0, clusters.rows
+    _coarsen(clusters, rows)
+    merges, done, queries = Edges.empty(n_rows), 0, np.arange(n_rows)
     while done < n_rows - 1:
         map_ranges(partial(_search, clusters, queries), len(queries), _QUERY_ROWS)
         merged = _merge_reciprocal(clusters, np.zeros(len(clusters.rows), bool), merges, done)
@@ -65,7 +67,7 @@ def ward_in_rounds(centroids: Floats, weights: Floats, run: Run) -> Edges:
 def _compacted(clusters: _Clusters) -> _Clusters:
     alive = clusters.weights > 0
     renumbered = clusters._replace(nearest=(np.cumsum(alive) - 1)[clusters.nearest])
-    return _Clusters(*(values[alive] for values in renumbered))
+    return _Clusters._make(values[alive] for values in renumbered)
 
 
 def _next_queries(clusters: _Clusters, extra: int) -> Indices:

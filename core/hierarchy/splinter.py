@@ -144,7 +144,8 @@ def _split(banner: _Banner, scratch: _Scratch, start: int, stop: int) -> int:
 
 @inlined
 def _measure(banner: _Banner, scratch: _Scratch, row: int, size: int) -> None:
-    row_distances(banner.measure, banner.points[row], scratch.tiles, np.int64(0), size, scratch.distances)
+    first = size - size  # a plain 0 would have the distances compiled again for that constant
+    row_distances(banner.measure, banner.points[row], scratch.tiles, first, size, scratch.distances)
     expand(banner.measure, scratch.distances, size)
 
 

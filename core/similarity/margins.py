@@ -79,7 +79,7 @@ def _search(points: Floats, squares: Floats, c: float, balance: float, rng: np.r
 def _imbalance(n_rows: int, balance: float) -> Floats:
     """By how many rows a side of 1, 2... n - 1 rows breaks the balance."""
     difference = np.abs(2 * np.arange(1, n_rows) - n_rows)
-    return np.maximum(difference - max(np.floor(balance * n_rows + 1e-9), n_rows % 2), 0.0)
+    return np.maximum(difference - max(int(balance * n_rows + 1e-9), n_rows % 2), 0).astype(np.float64)
 
 
 def _cut_penalties(ordered: Floats, balance: float) -> Floats:
@@ -96,7 +96,7 @@ def _by_sign(scores: Floats, balance: float) -> Mask:
 
 
 def _fit_machine(signed: Floats, c: float, plane: Floats) -> tuple[Floats, float]:
-    """Minimise |w|^2 / 2 + c (summed squared hinge loss) by Newton's method. Rows carry their label's sign."""
+    """Minimise |w|^2 / 2 + c (summed squared hinge loss) by Newton's method. Rows carry their sign."""
     ridge = np.append(np.ones(len(plane) - 1), 1e-9)
 
     def cost_of(plane: Floats) -> float:

@@ -123,7 +123,7 @@ def test_surplus_components_join_their_nearest():
 @pytest.mark.parametrize("graph", GRAPHS)
 def test_outliers_follow_their_nearest_rows(graph):
     rng = np.random.default_rng(0)
-    rows = np.vstack([rng.normal(size=(400, 2)), rng.normal(size=(400, 2)) + (7, 0), [(-14, 0), (1e4, 0)]])
+    rows = np.vstack([rng.normal(size=(400, 2)), rng.normal((7, 0), size=(400, 2)), [(-14, 0), (1e4, 0)]])
     labels = Spectral(k=2, graph=graph).fit(space_of(rows), Run()).labels
     assert same_partition(labels, rows[:, 0] > 3.5)
 
