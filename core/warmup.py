@@ -39,9 +39,8 @@ def steps() -> list[tuple[str, Callable[[], None]]]:
 
 def _blobs(width: int, dtype: type) -> Points:
     rng = np.random.default_rng(0)
-    return (5 * rng.normal(size=(3, width))[np.arange(_ROWS) % 3] + rng.normal(size=(_ROWS, width))).astype(
-        dtype
-    )
+    centers = 5 * rng.normal(size=(3, width))
+    return (centers[np.arange(_ROWS) % 3] + rng.normal(size=(_ROWS, width))).astype(dtype)
 
 
 def _exercise(table: Table, **fields: Any) -> None:
@@ -66,10 +65,11 @@ def _warm_algorithm(algorithm: type[Algorithm], dtype: type) -> None:
 
 def _warm_around_the_fit(dtype: type) -> None:
     labels = [row % 3 for row in range(_ROWS)]
-    given = {"algorithm": {"name": "given", "labels": labels}, "truth": labels, "metrics": "all"}
+    given = {"algorithm": {"name": "given", "labels": labels}, "truth": sorted(labels), "metrics": "all"}
     steps = {"preprocess": {"scale": "standard"}, "postprocess": {"merge_below": 0.01}}
     for width, distance in (*_SETTINGS, (3, "cosine")):
         _exercise(Table.of_matrix(_blobs(width, dtype)), distance=distance, **given, **steps)
+        _exercise(Table.of_matrix(_blobs(width, dtype)), algorithm={"name": "kmeans", "k": {"max": 4}})
     line = _blobs(1, dtype)
     _exercise(Table.of_matrix(abs(line - line.T)), distance="precomputed", **given)
     _exercise(Table.of_columns({"x": line[:, 0], "level": [str(label) for label in labels]}), **given)
