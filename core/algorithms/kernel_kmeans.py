@@ -68,8 +68,12 @@ class KernelKMeans(TakesK):
     """Of the polynomial. Omitted: 3."""
     coef0: float | None = None
     """Of the polynomial. Omitted: 1."""
-    n_init: Annotated[Count, Field(le=1000)] = 10
-    """Starts to try; the lowest objective wins."""
+    n_init: Annotated[Count, Field(le=1000)] | None = None
+    """Starts to try; the lowest objective wins. Omitted: 10, or 1 for `linear`, which k-means refines."""
+
+    @property
+    def _starts(self) -> int:
+        return self.n_init or (1 if self.kernel == "linear" else 10)
 
     def takes_similarities(self) -> bool:
         return self.kernel == "precomputed"
@@ -98,9 +102,9 @@ class KernelKMeans(TakesK):
     def seconds(self, shape: Shape) -> float:
         k = self.largest_k
         if self.kernel == "linear":
-            return KMeans(k=k, n_init=self.n_init).seconds(shape)
+            return KMeans(k=k, n_init=self._starts).seconds(shape)
         searched, rank = self._searched_rows(shape.n_rows, k), _landmarks(k)
-        search = searched**2 * 5e-9 + self.n_init * searched * (searched * 1e-9 + k * rank * 1e-9)
+        search = searched**2 * 5e-9 + self._starts * searched * (searched * 1e-9 + k * rank * 1e-9)
         return 0.01 + search + shape.n_rows * rank * (2e-8 + 2e-10 * k)
 
     def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
@@ -110,11 +114,11 @@ class KernelKMeans(TakesK):
         return self._fits(space, run.quiet(), ks)
 
     def _fits(self, space: Space, run: Run, ks: Sequence[int]) -> Iterator[Fit]:
-        resolved = self._resolved(space)
+        resolved = self._resolved(space).having(n_init=self._starts)
         if self.kernel == "linear":
             flat = Space(space.points, weights=space.weights)
             for k in ks:
-                fit = KMeans(k=k, n_init=self.n_init).fit(flat, run)
+                fit = KMeans(k=k, n_init=self._starts).fit(flat, run)
                 assert fit.details is not None
                 details = KernelKMeansDetails(objective=fit.details.model_dump()["objective"])
                 yield Fit(resolved.having(k=k), fit.labels, details=details)
@@ -122,7 +126,7 @@ class KernelKMeans(TakesK):
         kernel = Kernel(self.kernel, resolved.gamma or 1.0, resolved.degree or 1, resolved.coef0 or 0.0)
         search = _Search(kernel, space, self._searched_rows(len(space), ks[-1]), _landmarks(ks[-1]), run)
         for k in ks:
-            labels, details = search.best(k, self.n_init, run)
+            labels, details = search.best(k, self._starts, run)
             labels = canonical(labels)[0]
             warn_if_fewer(cluster_count(labels), k, run)
             yield Fit(resolved.having(k=k), labels, details=details)
