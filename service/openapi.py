@@ -87,14 +87,18 @@ def _problem_statuses(path: str, method: str) -> list[int]:
     return sorted(statuses)
 
 
-def _spell_out_constants(node: Any) -> None:
-    """A lone value in a union becomes a choice of one: generated clients give up at a `const` that differs."""
+def _suit_generators(node: Any) -> None:
+    """Generated clients give up at a union's `const` that differs, and take `kmeans||` for `kmeans++`."""
     if isinstance(node, dict):
         for member in node.get("anyOf", []):
             if "const" in member:
                 member["enum"] = [member.pop("const")]
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else []:
-        _spell_out_constants(child)
+        if "kmeans++" in node.get("enum", []):
+            names = [value.replace("+", "_plus").replace("||", "_parallel") for value in node["enum"]]
+            node["x-enum-varnames"] = [name.upper() for name in names]
+        node = list(node.values())
+    for child in node if isinstance(node, list) else []:
+        _suit_generators(child)
 
 
 def describe(app: FastAPI) -> dict[str, Any]:
@@ -123,5 +127,5 @@ def describe(app: FastAPI) -> dict[str, Any]:
                 operation["responses"][str(status)] = {"description": _PROBLEMS[status], "content": problem}
             if path.startswith("/v1"):
                 operation["security"] = [{"key": []}, {}]
-    _spell_out_constants(document)
+    _suit_generators(document)
     return document
