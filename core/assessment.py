@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from core import selection
 from core.algorithms.predict import Predict
 from core.alignment import check_alignment
 from core.finished import Finished
 from core.metrics.names import metrics_memory, metrics_seconds
-from core.preparation.checks import checked_square
+from core.preparation.learning import prepare
 from core.preparation.plan import Plan, encoded_width, plan_fit, plan_prediction
+from core.preparation.roles import weights_of
+from core.run import Run
 from core.spec import JobSpec
 from core.table import Profile, Table
 
@@ -50,22 +50,32 @@ def assess(
     """Raises `CoveyError` for all that can be known without the data; with `table`, a little more."""
     plan = plan_job(spec, profile, earlier)
     algorithm, shape = spec.algorithm, plan.shape
-    if table is not None and shape.distance == "precomputed" and not isinstance(algorithm, Predict):
-        checked_square(plan.features.read(table, None, np.float64, to_change=False), plan.similarities)
+    if table is not None and _has_unseen_faults(plan):
+        prepare(plan, table, weights_of(spec, table), Run())
     held, preparing = _preparation_memory(plan, profile)
     fitting = selection.memory(algorithm, shape)
     measuring = metrics_memory(plan.metrics, shape, spec.metrics_sample) + _BYTES_PER_ROW * shape.n_rows
     seconds = _preparation_seconds(plan, profile) + selection.seconds(algorithm, shape)
     seconds += metrics_seconds(plan.metrics, shape, spec.metrics_sample)
     if earlier:
-        # A search among the earlier job's rows, whose number is not known here, is slower than among centers.
-        targets = 1000 if earlier.model.needs_rows else len(earlier.model.ids)
-        seconds += shape.n_rows * (1e-7 + 2e-10 * targets * shape.n_features)
+        # An index spares most of the earlier job's rows, but only in few features.
+        n_targets = earlier.n_points if earlier.model.needs_rows else len(earlier.model.ids)
+        n_searched = min(n_targets, 1000) if shape.n_features < 10 else n_targets
+        seconds += shape.n_rows * (1e-7 + 1e-10 * n_searched * shape.n_features)
+        held += 32 * (shape.n_rows + n_targets) * shape.n_features * earlier.model.needs_rows
     leaner = algorithm.leaner(shape) if fitting > max(held, measuring) else "fewer rows, or fewer features"
     if measuring > max(held, fitting):
         leaner = "a smaller metrics_sample, or fewer metrics"
     memory = held + max(preparing, fitting, measuring)
     return Assessment(plan.spec, seconds, memory, leaner, selection.parts(algorithm, shape))
+
+
+def _has_unseen_faults(plan: Plan) -> bool:
+    """Whether a row or a pair may be at fault where the profile cannot show it, and a look is cheap."""
+    if isinstance(plan.spec.algorithm, Predict) or plan.spec.preprocess.pca:
+        return False
+    distance = plan.shape.distance
+    return distance in ("precomputed", "jaccard", "correlation") or (distance == "cosine" and plan.is_table)
 
 
 def _preparation_memory(plan: Plan, profile: Profile) -> tuple[float, float]:

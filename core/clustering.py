@@ -196,7 +196,12 @@ def _followed(fit: Fit, labels: Labels, origins: Indices | None) -> Fit:
     details, artifacts = fit.details, dict(fit.artifacts)
     if details is not None:
         present = [name for name in _DETAILS_BY_CLUSTER if hasattr(details, name)]
-        details = details.model_copy(update={name: follow(getattr(details, name)) for name in present})
+        changes = {name: follow(getattr(details, name)) for name in present}
+        if collapsed := getattr(details, "collapsed", None):
+            changes["collapsed"] = (
+                None if origins is None else np.flatnonzero(np.isin(origins, collapsed)).tolist()
+            )
+        details = details.model_copy(update=changes)
     is_shared = getattr(fit.algorithm, "covariance", None) == "tied"
     for name in () if is_shared else set(_ARTIFACTS_BY_CLUSTER) & set(artifacts):
         artifacts[name] = follow(artifacts[name])

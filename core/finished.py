@@ -73,13 +73,18 @@ class Finished:
 
     @property
     def has_ids(self) -> bool:
-        return self._part("model").meta["ids"] is not None
+        return bool(self._part("model").meta["has_ids"])
 
     @property
+    def n_points(self) -> int:
+        """How many rows were clustered."""
+        return int(self._part("model").meta["n_points"])
+
+    @cached_property
     def ids(self) -> Column | None:
-        if (source := self._part("model").meta["ids"]) is None:
-            return None
-        return self.table.column(source["column"]) if source else Table.unpack(self._part("ids")).columns[0]
+        if (name := self._part("model").meta["id_column"]) is not None:
+            return self.table.column(name)
+        return Table.unpack(self._part("ids")).columns[0] if self.has_ids else None
 
     @cached_property
     def _features(self) -> Features:

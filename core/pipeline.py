@@ -227,10 +227,15 @@ class _Job:
         return Result.model_validate(fields)
 
     def _stored(self, clustering: Clustering, labels: Labels, evaluation: Evaluation) -> dict[str, Packed]:
-        model, stored = clustering.model.pack(), {"labels": Packed({}, {"labels": labels})}
-        is_listed = self.spec.ids is not None
-        model.meta["ids"] = self.ids and ({} if is_listed else {"column": self.ids.name})
-        model.meta["predicted_by"] = self.predicted_by
-        if self.ids is not None and is_listed:
+        model = clustering.model.pack()
+        model.meta.update(
+            has_ids=self.ids is not None,
+            id_column=self.spec.id_column,
+            n_points=len(clustering.fit.labels),
+            predicted_by=self.predicted_by,
+        )
+        rows = pack_rows(clustering, evaluation.silhouettes)
+        stored = {"labels": Packed({}, {"labels": labels}), "model": model, "rows": rows}
+        if self.ids is not None and self.spec.id_column is None:
             stored["ids"] = Table.of_columns([self.ids]).pack()
-        return stored | {"model": model, "rows": pack_rows(clustering, evaluation.silhouettes)}
+        return stored

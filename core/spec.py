@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator,
 
 from core.algorithms.auto import Auto
 from core.algorithms.base import Algorithm, Count, Length
-from core.algorithms.given import Given, LabelList
+from core.algorithms.given import Given, Int64, LabelList
 from core.algorithms.predict import Predict
 from core.algorithms.registry import ALGORITHMS
 from core.distances.names import Distance, DistanceName
@@ -77,7 +77,7 @@ class JobSpec(Options):
     """The column that names each row."""
     weight_column: str | None = None
     """The column of row weights. A weight of 2 acts as two copies of the row."""
-    ids: Annotated[list[StrictInt | str], Field(fail_fast=True)] | None = None
+    ids: Annotated[list[Int64 | str], Field(fail_fast=True)] | None = None
     """A name for each row, instead of `id_column`."""
     weights: Annotated[list[Annotated[StrictFloat, Field(ge=0)]], Field(fail_fast=True)] | None = None
     """A weight for each row, instead of `weight_column`."""

@@ -55,7 +55,8 @@ def _exercise(table: Table, **fields: Any) -> None:
 def _warm_algorithm(algorithm: type[Algorithm], dtype: type) -> None:
     for example in algorithm.about.examples:
         parameters = algorithm(**example)
-        for width, distance in _SETTINGS:
+        # `auto` only calls the others, which have steps of their own.
+        for width, distance in _SETTINGS[:1] if algorithm is Auto else _SETTINGS:
             try:
                 _exercise(Table.of_matrix(_blobs(width, dtype)), algorithm=parameters, distance=distance)
             except CoveyError as fault:

@@ -8,7 +8,8 @@ from core.algorithms.base import IDENTITY, About, Algorithm, Fit, Frame, Shape
 from core.distances.space import Space
 from core.run import Run
 
-LabelList = Annotated[list[StrictInt | str | StrictBool | StrictFloat | None], Field(fail_fast=True)]
+Int64 = Annotated[StrictInt, Field(gt=-(2**63), lt=2**63)]
+LabelList = Annotated[list[Int64 | str | StrictBool | StrictFloat | None], Field(fail_fast=True)]
 
 
 class Given(Algorithm):
