@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Length, Shape, TakesK
-from core.algorithms.kmeans import MAX_TRACED_ROWS, KMeans, Positions
+from core.algorithms.checks import check_k, check_positions, check_trace, starting_points
+from core.algorithms.kmeans import KMeans, Positions
 from core.arrays import Array, Floats, Mask, Points, kernel_ready
 from core.distances.names import FLAT_DISTANCES
 from core.distances.space import Space
@@ -95,21 +96,17 @@ class GaussianMixture(TakesK):
         return len(self.init.means) if isinstance(self.init, MixtureStart) else super().largest_k
 
     def check(self, shape: Shape) -> None:
-        TakesK.check(self.having(k=self.largest_k) if self.finds_k() else self, shape)
+        check_k(self, shape)
         if isinstance(self.init, MixtureStart):
             k = self.largest_k
-            if self.k not in (None, k):
-                self.refuse(f"init holds {k} means, so k must be that, or be left out.", "k")
-            if len({len(mean) for mean in self.init.means}) > 1:
-                self.refuse("The means differ in length: give one value per feature.", "init/means")
+            check_positions(self, self.init.means, "init/means")
             if self.init.weights is not None and len(self.init.weights) != k:
                 self.refuse(f"init holds {k} means, so it needs {k} weights.", "init/weights")
             if self.init.covariances is not None:
                 self._given_covariances(self.init, None)
             if (self.n_init or 1) > 1:
                 self.refuse("Every start would be the same: leave n_init out.", "n_init")
-        if self.trace and shape.n_rows > MAX_TRACED_ROWS:
-            self.refuse(f"trace is for at most {MAX_TRACED_ROWS} rows; there are {shape.n_rows}.", "trace")
+        check_trace(self, self.trace, shape)
 
     def memory(self, shape: Shape) -> float:
         parameters = 8 * self.largest_k * shape.n_features * (shape.n_features if self._has_matrices else 1)
@@ -185,9 +182,7 @@ class GaussianMixture(TakesK):
             if self.init == "kmeans":
                 return EM(space, *starts.by_kmeans(flat, k, start, run), constraints)
             return EM(space, *starts.around_random_rows(flat, k, run.rng(start)), constraints)
-        centers = frame.to_points(np.array(self.init.means))
-        if centers.shape[1] != space.n_features:
-            self.refuse(f"Each mean needs {space.n_features} values, one per feature.", "init/means")
+        centers = starting_points(self, self.init.means, "init/means", space, frame)
         em = EM(space, *starts.around(flat, centers), constraints)
         weights, covariances, densities, origins = em.mixture
         if self.init.covariances is None:

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Shape, TakesK
-from core.algorithms.kmeans import MAX_TRACED_ROWS, KMeans, Positions
+from core.algorithms.checks import check_positions, check_trace, starting_points
+from core.algorithms.kmeans import KMeans, Positions
 from core.arrays import Floats, Labels, Mask, Points
 from core.centers import means
 from core.distances.blocks import nearest, pairwise
@@ -100,12 +101,11 @@ class Isodata(TakesK):
 
     def check(self, shape: Shape) -> None:
         super().check(shape)
-        if isinstance(self.init, list) and len({len(center) for center in self.init}) > 1:
-            self.refuse("The centers in init differ in length: give one value per feature.", "init")
+        if isinstance(self.init, list):
+            check_positions(self, self.init, "init")
         if not shape.weighted and (self.min_size or 0) > shape.n_rows:
             self.refuse(f"No cluster can be that large: there are {shape.n_rows} rows.", "min_size")
-        if self.trace and shape.n_rows > MAX_TRACED_ROWS:
-            self.refuse(f"trace is for at most {MAX_TRACED_ROWS} rows; there are {shape.n_rows}.", "trace")
+        check_trace(self, self.trace, shape)
 
     def memory(self, shape: Shape) -> float:
         return KMeans(k=4 * self.largest_k, init="kmeans++").memory(shape)
@@ -172,10 +172,7 @@ class Isodata(TakesK):
     def _starting_centers(self, space: Space, run: Run, frame: Frame) -> Floats:
         if not isinstance(self.init, list):
             return space.points[seed_rows(space, self.fixed_k, self.init, run.rng())]
-        centers = frame.to_points(np.array(self.init))
-        if centers.shape[1] != space.n_features:
-            self.refuse(f"Each center in init needs {space.n_features} values, one per feature.", "init")
-        return centers
+        return starting_points(self, self.init, "init", space, frame)
 
     def _assign(self, space: Space, centers: Floats) -> tuple[_Clusters, int]:
         """Each row goes to its nearest center, once those with too few are dissolved. Also, how many were."""
@@ -242,11 +239,13 @@ def _pilot(space: Space, k: int, run: Run) -> _Clusters:
         def merit(count: int) -> float:
             return scores[count] + _CLEAR_GAIN * (count == k)
 
-        near, overall = (
-            max((count for count in scores if 2 * count >= k), key=merit),
-            max(scores, key=merit),
-        )
+        near = max((count for count in scores if 2 * count >= k), key=merit)
+        for count in sorted((count for count in scores if 2 * count < k), reverse=True):
+            if scores[count] < merit(near):
+                break
+            near = count
         # A far coarser grouping is not what was asked for, unless there is no good one near k.
+        overall = max(scores, key=merit)
         return overall if scores[near] < min(_GOOD_SILHOUETTE, scores[overall] - 5 * _CLEAR_GAIN) else near
 
     try_counts(np.append(np.geomspace(max(most // 12, 1), most, 12 if k < 100 else 5), k))

@@ -8,14 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Shape, TakesK
-from core.algorithms.kmeans import MAX_TRACED_ROWS
+from core.algorithms.checks import check_k, check_trace
 from core.arrays import Array, Floats, Indices
 from core.distances.blocks import nearest
 from core.distances.space import Space
 from core.distances.tiles import expanded
 from core.labels import canonical
 from core.medoids import classic
-from core.medoids.search import KEPT_CELLS, Search, sample_with
+from core.medoids.search import Search, kept_candidates, sample_with
 from core.medoids.swaps import Service
 from core.run import Run
 from core.schema import Output
@@ -96,12 +96,10 @@ class KMedoids(TakesK):
 
     def check(self, shape: Shape) -> None:
         k, rows = self.largest_k, shape.n_rows
-        TakesK.check(self.having(k=k) if self.finds_k() else self, shape)
-        if isinstance(self.init, list):
-            if self.k not in (None, k):
-                self.refuse(f"init holds {k} rows, so k must be that, or be left out.", "k")
-            if len(set(self.init)) < k:
-                self.refuse("init names a row twice: give different rows.", "init")
+        check_k(self, shape)
+        check_trace(self, self.trace, shape)
+        if isinstance(self.init, list) and len(set(self.init)) < k:
+            self.refuse("init names a row twice: give different rows.", "init")
         if self.method != "fasterpam":
             self.refuse_unused({"refine": "it needs method fasterpam"})
         if self.method != "clara":
@@ -112,8 +110,6 @@ class KMedoids(TakesK):
             self.refuse("Every start would be the same: leave n_init out, or use a random init.", "n_init")
         if self.refine and self.n_init == 1:
             self.refuse("refine makes the later starts, so it needs an n_init over 1, or none.", "refine")
-        if self.trace and rows > MAX_TRACED_ROWS:
-            self.refuse(f"trace is for at most {MAX_TRACED_ROWS} rows; there are {rows}.", "trace")
         if self.trace and self.method == "pam" and k * (rows - k) > _MOST_SWAPS_SHOWN:
             self.refuse(f"trace lists at most {_MOST_SWAPS_SHOWN} swaps a round: use fewer rows.", "trace")
 
@@ -124,7 +120,7 @@ class KMedoids(TakesK):
         tables = {"pam": 5 * rows, "alternate": 3 * rows}.get(
             self.method, searched + 4 * min(searched, 40 * k)
         )
-        stored = 8 * (matrix + min(searched**2, KEPT_CELLS) + k * tables)
+        stored = 8 * (matrix + searched * kept_candidates(searched, k) + k * tables)
         return stored + 8 * rows * shape.n_features * (2 if self.method == "clara" else 4) + 300 * rows
 
     def leaner(self, shape: Shape) -> str:
@@ -136,8 +132,8 @@ class KMedoids(TakesK):
         if self.method == "clara":
             return (starts + 3) * each * (rows * k + 3 * min(rows, self._sample_size) ** 2)
         passes = {"fasterpam": 1.5, "pam": k * starts, "alternate": 8 * starts / k}[self.method]
-        return (passes + k * (self._init == "build")) * each * rows**2 + starts * min(
-            rows**2, KEPT_CELLS
+        return (passes + k * (self._init == "build")) * each * rows**2 + starts * rows * kept_candidates(
+            rows, k
         ) * 1e-9
 
     def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
@@ -187,7 +183,9 @@ class KMedoids(TakesK):
             return _CLARA_SAMPLES if rows > self._sample_size else 1
         if self.method != "fasterpam" or not self._refines:
             return 1
-        return int(np.clip(1e7 / rows**2, 13, 41))
+        return int(
+            np.clip(8e7 / (rows * kept_candidates(rows, self.largest_k)), 5, min(9 + 2 * self.largest_k, 41))
+        )
 
     def _resolved(self, space: Space) -> Self:
         return self.having(

@@ -11,7 +11,7 @@ from core.distances.tiles import TILE_ROWS, expand
 from core.medoids.swaps import LEAST_GAIN, Service, add_costs, descend, try_swap
 from core.metrics.sampling import in_float32
 from core.run import Run
-from core.threads import map_items, map_ranges, step_for
+from core.threads import map_ranges, step_for
 
 _BATCH = 128
 _WAVE = 8 * TILE_ROWS  # candidates that are priced side by side, against the same medoids
@@ -110,14 +110,14 @@ class Streamed:
         def price(start: int, stop: int) -> Floats:
             return _price(space, service, candidates[start:stop])
 
-        return np.hstack(map_ranges(price, len(candidates), TILE_ROWS if len(candidates) > 500 else _BATCH))
+        return np.hstack(map_ranges(price, len(candidates), min(-(-len(candidates) // 32) * 16, TILE_ROWS)))
 
     def _try(self, service: Service, candidates: Indices, log: Indices) -> bool:
         """The most promising come first, so it stops when a whole group of them has failed."""
         losses, swaps = np.empty(len(service.medoids)), log[0]
-        for group in np.array_split(candidates, max(len(candidates) // _TRIED_TOGETHER, 1)):
-            before = log[0]
-            for candidate, distances in zip(group, map_items(self.distances, group.tolist()), strict=True):
+        for first in range(0, len(candidates), _TRIED_TOGETHER):
+            group, before = candidates[first : first + _TRIED_TOGETHER], log[0]
+            for candidate, distances in zip(group, _measure(self._targets, self.space.points[group]), strict=True):
                 try_swap(service, candidate, distances, losses, log)
             if log[0] == before:
                 break
@@ -128,9 +128,9 @@ def _price(space: Space, service: Service, candidates: Indices) -> Floats:
     targets, k = Targets(space.take(candidates)), len(service.medoids)
     points, (weights, nearest, first, second) = space.points, service.of_rows(np.s_[:])
     costs = np.zeros((k + 1, len(candidates)))
-    if space.distance in _METRICS and k > 2:
+    if space.distance in _METRICS and 2 < k < len(points) / 20:
         # By the triangle inequality, no candidate is closer to these rows than their second medoid.
-        far = service.table[:, candidates].min(axis=1)[nearest] >= first + second
+        far = service.table.take(candidates, axis=1).min(axis=1)[nearest] >= first + second
         if 5 * np.count_nonzero(far) > len(far):
             costs[:k] += np.bincount(nearest, weights * (second - first) * far, k)[:, None]
             near = np.flatnonzero(~far)

@@ -15,7 +15,8 @@ from core.run import Run
 from core.seeding import draw
 from core.threads import map_items
 
-KEPT_CELLS = 6_500_000  # distances that a search may store
+_POOL_ROWS, _POOL_CELLS, _MATRIX_ROWS = 400, 6_500_000, 6000
+_MANY_MEDOIDS = 30
 _GROUND_ROWS = 10_000
 _KICKS_AT_ONCE = 2
 _LOGGED_SWAPS = 5000
@@ -48,6 +49,12 @@ class Descent:
         return states
 
 
+def kept_candidates(rows: int, k: int) -> int:
+    """How many rows a search stores the distances of: all, where that is not many more than it would pool."""
+    pooled = max(_POOL_ROWS, 32 * k)
+    return rows if rows <= min(3 * pooled, _MATRIX_ROWS) else min(pooled, max(_POOL_CELLS // rows, 1))
+
+
 def sample_with(space: Space, size: int, rows: Indices, run: Run) -> tuple[Space, Indices]:
     """A weighted sample that also holds `rows`, and its row numbers in rising order."""
     sample = sample_of_all(space, size, run)
@@ -67,19 +74,20 @@ class Search:
 
     def run(self, start: Indices, starts: int, run: Run, finish: bool = True) -> Descent:
         """The first start is `start`. Only with `finish` is it certain that no swap at all would help."""
-        space = self.space
-        if len(space) ** 2 <= KEPT_CELLS and starts > 1:
+        space, k = self.space, len(start)
+        pooled = kept_candidates(len(space), k)
+        if pooled == len(space) and (starts > 1 or k > _MANY_MEDOIDS):
             return self._best_of(self._all_kept, Descent.begin(Service.of(space, start)), starts, run)
-        share = min(KEPT_CELLS * starts / len(space) ** 2, 0.5)
-        if len(space) > 2 * max(_GROUND_ROWS, 20 * len(start)) and starts > 1:
-            ground, rows = sample_with(space, max(_GROUND_ROWS, 20 * len(start)), start, run)
+        share, ground_rows = min(pooled * starts / len(space), 0.5), max(_GROUND_ROWS, 20 * k)
+        if len(space) > 2 * ground_rows and starts > 1:
+            ground, rows = sample_with(space, ground_rows, start, run)
             search = Search(ground, self._starter, self._refine)
             found = search.run(rows.searchsorted(start), starts, run.part(0, share), finish=False)
             start, starts = rows[found.service.medoids], 1
         best, streamed = Descent.begin(Service.of(space, start)), Streamed(space)
         _settle_centrally(streamed, best, run)
         if starts > 1:
-            kept = Kept(space, _pool(best.service, KEPT_CELLS // len(space), run.rng(0)))
+            kept = Kept(space, _pool(best.service, pooled, run.rng(0)))
             best = self._best_of(kept, best, starts, run.part(0, share))
             _settle_centrally(streamed, best, run)
         if finish:
@@ -113,7 +121,7 @@ class Search:
 
 def _kicked(kept: Kept, service: Service, rng: np.random.Generator) -> Service:
     kicked, k = service.copy(), len(service.medoids)
-    count = min(k, 2 + int(rng.integers(k // 3 + 1)))
+    count = min(k, 2 + int(rng.integers(min(k // 3 + 1, _MANY_MEDOIDS))))
     newcomers = draw((service.first * service.weights)[kept.rows], count, rng)
     for position, newcomer in zip(rng.permutation(k), newcomers, strict=False):
         if kept.rows[newcomer] not in kicked.medoids:
@@ -131,7 +139,7 @@ def _most_central(service: Service, count: int) -> Indices:
 
 def _pool(service: Service, size: int, rng: np.random.Generator) -> Indices:
     """Central rows, which are the likely medoids, and some from anywhere, which let a medoid move far."""
-    anywhere = draw(service.first * service.weights, size // 3, rng)
+    anywhere = draw(service.first * service.weights, size // 3 + 1, rng)
     return rng.permutation(np.union1d(_most_central(service, size - size // 3), anywhere))
 
 
@@ -140,5 +148,5 @@ def _settle_centrally(streamed: Streamed, descent: Descent, run: Run) -> None:
     service, swaps = descent.service, -1
     while descent.n_swaps > swaps:
         swaps = descent.n_swaps
-        candidates = _most_central(service, max(250, 4 * len(service.medoids), len(service.first) // 100))
+        candidates = _most_central(service, max(120, 4 * len(service.medoids), len(service.first) // 100))
         streamed.descend(service, descent.log, candidates, run.quiet())

@@ -19,10 +19,13 @@ from core.metrics.internal import Internal
 from core.metrics.moments import Tally
 from core.metrics.names import ABOUT_MEANS, EXTERNAL, FROM_PAIRS, MetricName, Undefined
 from core.metrics.pairs import MOST_CLUSTERS_BETWEEN, PairPass
+from core.neighbours.index import Index
+from core.neighbours.nearest import nearest
 from core.run import Run
 from core.schema import Output
 from core.threads import map_ranges
 
+_MOST_CENTERS_SCANNED = 1000
 _WHY_INFINITE = {
     "calinski_harabasz": "Infinitely good: no cluster has any spread.",
     "dunn": "Infinitely good: no cluster has any spread.",
@@ -165,6 +168,9 @@ def _center_figures(
 
 
 def _nearest_centers(centers: Space) -> tuple[Indices, Floats]:
+    if len(centers) > _MOST_CENTERS_SCANNED and np.isfinite(centers.points).all():
+        found, gaps = nearest(Index(centers.as_float64()), 1, Run())
+        return found[:, 0].astype(np.int64), gaps[:, 0]
     k, targets = len(centers), Targets(centers)
     positions, reduced = np.empty(k, np.int64), np.empty(k)
 

@@ -10,6 +10,8 @@ from core.distances.space import Space
 from core.run import Run
 from core.seeding import seed_rows
 
+_FEW_CLUSTERS = 4  # seeding alone seldom misses one of so few
+
 Partition = tuple[Labels, Floats]
 
 
@@ -32,7 +34,11 @@ def by_kmeans(space: Space, k: int, start: int, run: Run) -> Partition:
     """
     view = Space(space.points if start % 3 == 0 else _rescaled(space, start % 3 == 2), weights=space.weights)
     seed = int(run.rng(start).integers(2**32)) if start else run.seed
-    labels = KMeans(k=k, refine=start < 3, tol=1e-4).fit(view, Run(seed, run.progress)).labels
+    labels = (
+        KMeans(k=k, refine=start < (3 if k > _FEW_CLUSTERS else 1), tol=1e-4)
+        .fit(view, Run(seed, run.progress))
+        .labels
+    )
     return labels, means(space, labels, k)[0]
 
 

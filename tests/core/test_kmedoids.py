@@ -69,9 +69,9 @@ def test_the_default_reaches_the_optimum_of_a_small_input(seed):
 
 
 @pytest.mark.parametrize(("features", "distance"), [(2, "euclidean"), (3, "cosine"), (40, "euclidean")])
-@pytest.mark.parametrize(("kept_cells", "ground_rows"), [(10**7, 10**4), (10**5, 10**4), (10**4, 200)])
-def test_no_swap_improves_on_faster_pam(features, distance, kept_cells, ground_rows, monkeypatch):
-    monkeypatch.setattr(search, "KEPT_CELLS", kept_cells)
+@pytest.mark.parametrize(("matrix_rows", "ground_rows"), [(6000, 10**4), (100, 10**4), (100, 200)])
+def test_no_swap_improves_on_faster_pam(features, distance, matrix_rows, ground_rows, monkeypatch):
+    monkeypatch.setattr(search, "_MATRIX_ROWS", matrix_rows)
     monkeypatch.setattr(search, "_GROUND_ROWS", ground_rows)
     points = blobs(900, features, 9)
     matrix, fit = pairwise(space_of(points, distance)), fitted(points, distance, k=12)

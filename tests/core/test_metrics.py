@@ -106,6 +106,14 @@ def test_figures_between_clusters_equal_brute_force():
     assert found.clusters[2].radius == pytest.approx(np.sqrt(points[labels == 2].var(axis=0).sum()))
 
 
+def test_nearest_centers_among_very_many():
+    points = np.random.default_rng(0).random((1500, 2))
+    gaps = cdist(points, points) + np.diag([np.inf] * 1500)
+    clusters = evaluated(points, np.arange(1500), []).clusters
+    assert [cluster.nearest for cluster in clusters] == gaps.argmin(axis=1).tolist()
+    assert [cluster.nearest_distance for cluster in clusters] == pytest.approx(gaps.min(axis=1))
+
+
 def test_dbcv_scores_noise_as_zero_and_is_estimated_on_a_sample():
     rows = np.random.default_rng(0).random((400, 2)) + np.repeat([[0], [50]], 200, axis=0)
     labels = np.repeat([0, 1], 200)

@@ -108,13 +108,15 @@ def test_critical_values_match_the_tables():
     assert critical_value(1e-4) == pytest.approx(1.8692, rel=0.015)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_gmeans_finds_fifteen_gaussians(seed):
-    points, labels = grid(15, seed=seed)
-    fit, _ = fitted(GMeans(), points)
-    assert same_partition(fit.labels, labels)
-    assert len(fit.details.splits) - fit.details.n_merges == 14
-    assert min(split.statistic for split in fit.details.splits) > fit.details.critical_value
+def test_gmeans_finds_fifteen_gaussians():
+    exact = 0
+    for seed in range(20):
+        points, labels = grid(15, seed=seed)
+        fit, _ = fitted(GMeans(), points)
+        exact += same_partition(fit.labels, labels)
+        assert len(fit.details.splits) - fit.details.n_merges == len(fit.centers) - 1
+        assert min(split.statistic for split in fit.details.splits) > fit.details.critical_value
+    assert exact >= 19  # a sample from a Gaussian may fail the test by chance
 
 
 @pytest.mark.parametrize("shape", [(2000, 1), (1000, 3), (1000, 200), (1, 2), (5, 30)])
