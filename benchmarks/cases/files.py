@@ -22,10 +22,14 @@ def timed_upload(covey, body, media_type):
     """The best of three uploads, and the longest that /healthz took during one more."""
 
     def upload():
-        covey.forget()
         start = time.perf_counter()
-        covey.upload(body, media_type)
-        return time.perf_counter() - start
+        # As a file: httpx copies all that is left of a bytes body after each write to the socket.
+        reply = covey.http.post(
+            "/v1/datasets", content=io.BytesIO(body), headers={"Content-Type": media_type}
+        )
+        seconds = time.perf_counter() - start
+        covey.http.delete(reply.raise_for_status().headers["Location"])
+        return seconds
 
     seconds, slowest = min(upload() for _ in range(3)), 0.0
     with ThreadPoolExecutor(1) as pool:

@@ -16,14 +16,14 @@ from core.table import Column, Table
 from core.table.column import EXACT_INTEGERS
 from service.readers.columns import Text, build_table
 from service.readers.lists import is_list, list_column
-from service.readers.options import Context
+from service.readers.options import Content, Context
 from service.readers.records import from_cells
 from service.readers.strings import spell
 
 _NPY_HEADER_BYTES = 1 << 16
 
 
-def read_npy(content: bytes, context: Context) -> Table:
+def read_npy(content: Content, context: Context) -> Table:
     array = _npy_array(content, context)
     if array.dtype.names and array.ndim == 1:
         fields = [(name, array[name].tolist()) for name in array.dtype.names]
@@ -35,7 +35,7 @@ def read_npy(content: bytes, context: Context) -> Table:
     return Table.of_matrix(array)
 
 
-def _npy_array(content: bytes, context: Context) -> Array:
+def _npy_array(content: Content, context: Context) -> Array:
     """A view of the bytes. `np.load` would allocate whatever the header claims."""
     file, npy = io.BytesIO(content[:_NPY_HEADER_BYTES]), np.lib.format
     try:
@@ -62,7 +62,7 @@ def _npy_array(content: bytes, context: Context) -> Array:
     return np.frombuffer(content, dtype, offset=file.tell()).reshape(shape, order="F" if by_column else "C")
 
 
-def read_parquet(content: bytes, context: Context) -> Table:
+def read_parquet(content: Content, context: Context) -> Table:
     try:
         metadata = pq.read_metadata(pa.BufferReader(content))
         _check_parquet_size(metadata, context)

@@ -40,7 +40,7 @@ class Text(NamedTuple):
     """A column of text whose type is still to be found."""
 
     name: str
-    cells: pa.Array
+    cells: pa.Array | pa.ChunkedArray  # plain numbers, the bulk of large files, are never joined up
     quoted: bool = False  # its format has numbers too, so these cells were meant as text and go back as text
     known: Floats | None = None  # the cells that were numbers already; NaN elsewhere
 
@@ -88,9 +88,11 @@ def _survey(text: Text) -> _Surveyed:
     cells = text.cells
     plain = plain_numbers(cells)
     if plain is None:
-        cells = strings.trimmed(cells)
-    filled = cells if plain is not None else strings.without(cells, strings.BLANKS_AMONG_NUMBERS)
-    sample = strings.sample_of(filled if text.known is None else filled.filter(np.isnan(text.known)))
+        cells = strings.in_one_piece(strings.trimmed(cells))
+    filled = cells[:_HEAD] if plain is not None else strings.without(cells, strings.BLANKS_AMONG_NUMBERS)
+    sample = strings.sample_of(
+        filled if text.known is None else filled.filter(np.isnan(text.known[: len(filled)]))
+    )
     survey = Survey.of(sample if plain is None else sample[:10])
     if survey.doubtful and not survey.decimal:
         survey = Survey.of(sample)
@@ -104,7 +106,9 @@ def _survey(text: Text) -> _Surveyed:
 
 def _typed(surveyed: _Surveyed, marks: set[str], context: Context) -> Column:
     (name, cells, quoted, known), sample, survey, values = surveyed
-    if not sample and known is None:  # `None` on its own is a level, as in one row sent for prediction
+    if (
+        not sample and known is None and values is None
+    ):  # `None` on its own is a level, as in one row sent for prediction
         sample = strings.sample_of(strings.without(cells, strings.BLANKS))
     if sample and survey.share < 0.5:
         return _not_numbers(surveyed._replace(sample=sample), context)
@@ -152,7 +156,7 @@ def _written_as_codes(name: str, cells: pa.Array, values: Floats) -> bool:
     n_spellings = len(cells[:_HEAD].unique().drop_null())
     if named_as_id(name) or n_spellings > len(np.unique(head[~np.isnan(head)])):
         return True
-    return bool(pc.match_substring_regex(cells, _CODE).true_count)
+    return bool(pc.any(pc.match_substring_regex(cells, _CODE)).as_py())
 
 
 def _has_bad_text(column: Column) -> bool:

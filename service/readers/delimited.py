@@ -17,7 +17,7 @@ from core.table import Table
 from service.readers.columns import Text, build_table
 from service.readers.layout import HEAD_ROWS, NOTE, data_rows, find_layout
 from service.readers.numbers import take_apart
-from service.readers.options import Context, excerpt
+from service.readers.options import Content, Context, excerpt
 from service.readers.strings import SPACES
 from service.readers.text import wrong_encoding
 
@@ -35,7 +35,7 @@ class _Head(NamedTuple):
     starts: list[int]  # the byte at which each row starts, then where the last one ends
 
     @classmethod
-    def of(cls, content: bytes, delimiter: str) -> "_Head":
+    def of(cls, content: Content, delimiter: str) -> "_Head":
         text = io.StringIO(content[:_HEAD_BYTES].decode("latin-1"), newline="")  # a character per byte
         lines = (line.encode("latin-1").decode(errors="replace") for line in iter(text.readline, ""))
         rows, starts = [], [0]
@@ -55,7 +55,7 @@ class _Head(NamedTuple):
         return width, widths[width] / widths.total()
 
 
-def read_delimited(content: bytes, context: Context) -> Table:
+def read_delimited(content: Content, context: Context) -> Table:
     content, delimiter = _settle_delimiter(content, context)
     context.delimiter = delimiter
     head = _Head.of(content, delimiter)
@@ -85,7 +85,7 @@ def read_delimited(content: bytes, context: Context) -> Table:
     return build_table(texts, context, named=header is not None)
 
 
-def _settle_delimiter(content: bytes, context: Context) -> tuple[bytes, str]:
+def _settle_delimiter(content: Content, context: Context) -> tuple[Content, str]:
     """The delimiter, and the text without the padding that Arrow's parser would trip on."""
     delimiter = _NAMED_DELIMITERS.get(context.options.delimiter or "", context.options.delimiter)
     if hint := _EXCEL_HINT.match(content):
@@ -101,12 +101,12 @@ def _settle_delimiter(content: bytes, context: Context) -> tuple[bytes, str]:
     return content, delimiter
 
 
-def _replaced(content: bytes, pattern: str, replacement: str) -> bytes:
-    whole = pa.array([content], pa.large_binary())
+def _replaced(content: Content, pattern: str, replacement: str) -> bytes:
+    whole = pa.array([bytes(content)], pa.large_binary())
     return bytes(pc.replace_substring_regex(whole, pattern, replacement)[0].as_py())
 
 
-def _detect_delimiter(content: bytes) -> str:
+def _detect_delimiter(content: Content) -> str:
     start = content[:_HEAD_BYTES]
     widths = {each: _Head.of(start, each).usual_width() for each in _DELIMITERS if each.encode() in start}
     shares = {each: share for each, (width, share) in widths.items() if width > 1}
@@ -122,7 +122,7 @@ def _detect_delimiter(content: bytes) -> str:
     )
 
 
-def _has_row_names(content: bytes, head: _Head, first_data: int, n_names: int) -> bool:
+def _has_row_names(content: Content, head: _Head, first_data: int, n_names: int) -> bool:
     """R's write.table starts each row with a quoted name, for which its header has no cell."""
     rows = list(zip(head.rows, head.starts, strict=False))[first_data:]
     return bool(rows) and all(
@@ -152,11 +152,11 @@ def _refuse_split_decimals(head: _Head, first_data: int) -> None:
         )
 
 
-def _parse(content: bytes, start: int, width: int, context: Context) -> list[pa.Array]:
+def _parse(content: Content, start: int, width: int, context: Context) -> list[pa.ChunkedArray]:
     """Every cell as text: the type is settled later, when `007` can still be told from 7."""
     body = pa.py_buffer(content)[start:]
     if not body.size:
-        return [pa.array([], pa.large_string())] * width
+        return [pa.chunked_array([], pa.string())] * width
     # Blank lines and breaks inside cells are no rows, so only a file far past the limit is refused unread.
     context.limits.check_shape(_count_lines(body) // 2, width)
     has_quotes = content.find(b'"', start) >= 0
@@ -169,18 +169,14 @@ def _parse(content: bytes, start: int, width: int, context: Context) -> list[pa.
                 delimiter=context.delimiter, newlines_in_values=has_quotes, invalid_row_handler=strays
             ),
             pyarrow.csv.ConvertOptions(
-                default_column_type=pa.large_string(), null_values=[""], strings_can_be_null=True
+                default_column_type=pa.string(), null_values=[""], strings_can_be_null=True
             ),
         )
     except pa.ArrowInvalid as error:
         raise strays.refusal or _parse_failure(str(error)) from error
     if has_quotes and table.num_rows and not content[-100:].rstrip().endswith(b'"'):
         _refuse_open_quote(table.columns[-1][-1].as_py() or "")
-    columns = list(table.columns)
-    del table
-    for at in range(width):  # each in turn, so that the text is never held twice
-        columns[at] = columns[at].combine_chunks()
-    return columns
+    return list(table.columns)
 
 
 def _count_lines(body: pa.Buffer) -> int:
@@ -192,7 +188,7 @@ def _count_lines(body: pa.Buffer) -> int:
 class _Strays:
     """Judges the lines that have the wrong number of cells."""
 
-    def __init__(self, content: bytes, start: int, context: Context) -> None:
+    def __init__(self, content: Content, start: int, context: Context) -> None:
         self.content, self.start, self.context = content, start, context
         self.refusal: CoveyError | None = None
 
@@ -218,7 +214,7 @@ class _Strays:
             content[at - 1] in b"\r\n" and content[at + len(line) : at + len(line) + 1] in b"\r\n"
         ):
             at = content.find(line, at + 1)
-        return (content.count(b"\n", 0, at) or content.count(b"\r", 0, at)) + 1
+        return _count_lines(pa.py_buffer(content)[:at]) + 1
 
 
 def _parse_failure(message: str) -> CoveyError:
@@ -240,7 +236,7 @@ def _refuse_open_quote(last_cell: str) -> None:
         )
 
 
-def _has_text(cells: pa.Array) -> bool:
+def _has_text(cells: pa.ChunkedArray) -> bool:
     is_space = pc.utf8_is_space(cells)
     return pc.all(is_space, min_count=0).as_py() is False
 

@@ -2,18 +2,19 @@
 
 import gzip
 import mmap
+import os
 import re
 import zlib
 from email.message import Message
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import cast
+from typing import IO
 
 from core.errors import CoveyError
 from core.table import Table
 from service.readers.binary import read_npy, read_parquet
 from service.readers.delimited import read_delimited
-from service.readers.options import Context, Limits, Reading, ReadOptions, excerpt
+from service.readers.options import Content, Context, Limits, Reading, ReadOptions, excerpt
 from service.readers.records import read_json
 from service.readers.text import as_utf8
 from service.readers.workbook import read_workbook
@@ -29,8 +30,7 @@ _FORMAT_OF_TYPE = {
 }
 MEDIA_TYPES = tuple(_FORMAT_OF_TYPE)
 
-_NPY = b"\x93NUMPY"
-_SIGNATURES = {_NPY: "npy", b"PAR1\x15": "Parquet", b"PK\x03\x04": "xlsx"}
+_SIGNATURES = {b"\x93NUMPY": "npy", b"PAR1\x15": "Parquet", b"PK\x03\x04": "xlsx"}
 _FOREIGN_SIGNATURES = {
     b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
     b"%PDF-": "a PDF",
@@ -66,7 +66,7 @@ def read_file(path: Path, media_type: str | None, options: ReadOptions, limits: 
     return Reading(_read(name, content, context), context.warnings)
 
 
-def _read(name: str, content: bytes, context: Context) -> Table:
+def _read(name: str, content: Content, context: Context) -> Table:
     reader, takes = _READERS[name]
     if unused := [option for option in context.options.model_dump(exclude_none=True) if option not in takes]:
         raise CoveyError(
@@ -75,22 +75,24 @@ def _read(name: str, content: bytes, context: Context) -> Table:
     return reader(content, context)
 
 
-def _unzipped(path: Path, limits: Limits) -> bytes:
-    limits.check_bytes(path.stat().st_size)
+def _mapped(file: IO[bytes]) -> Content:
+    size = file.seek(0, os.SEEK_END)
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
+
+
+def _unzipped(path: Path, limits: Limits) -> Content:
     with path.open("rb") as file:
-        start = file.read(len(_NPY))
-        if start == _NPY:  # its array is stored straight from the file's pages, and only ever sliced
-            return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        if not start.startswith(b"\x1f\x8b"):
-            return path.read_bytes()
+        content = _mapped(file)
+    limits.check_bytes(len(content))
+    if content[:2] != b"\x1f\x8b":
+        return content
     try:
         # Through a file, so that a small upload cannot fill the memory before it is refused.
         with gzip.open(path) as packed, TemporaryFile() as unpacked:
             while chunk := packed.read(1 << 20):
                 limits.check_bytes(unpacked.tell() + len(chunk))
                 unpacked.write(chunk)
-            unpacked.seek(0)
-            return unpacked.read()
+            return _mapped(unpacked)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise CoveyError(
             "unreadable_file", "The gzip file is damaged or cut short. Send it again."
@@ -117,7 +119,7 @@ def _binary_format(start: bytes, media_type: str) -> str | None:
     return None
 
 
-def _text_format(text: bytes, media_type: str) -> str:
+def _text_format(text: Content, media_type: str) -> str:
     # JSON below a comment is refused as JSON, where the CSV reader would make nonsense of it.
     start = b"".join(_COMMENTS.sub(b"", text[:4096]).split()).lower()
     if start.startswith((b"<!doctype", b"<html", b"<?xml")):

@@ -13,7 +13,7 @@ from core.arrays import Mask
 from core.errors import CoveyError
 from service.readers.numbers import UNIT, parse_numbers, take_apart
 from service.readers.options import Context, excerpt
-from service.readers.strings import BLANKS_AMONG_NUMBERS, SPACES, trimmed
+from service.readers.strings import BLANKS_AMONG_NUMBERS, SPACES, in_one_piece, trimmed
 
 Row: TypeAlias = Sequence[str]
 
@@ -147,7 +147,7 @@ def _holds_units(row: Row, numeric: list[int]) -> bool:
     return n_units == len(cells) or (len(words) >= 2 and 2 * n_units >= len(cells))
 
 
-def data_rows(columns: Sequence[pa.Array], header: Row | None, context: Context) -> Mask:
+def data_rows(columns: Sequence[pa.ChunkedArray], header: Row | None, context: Context) -> Mask:
     """Which rows below the header are data: not blank, the header again, a closing note or the totals."""
     keep = ~_rows_like(columns, [""] * len(columns))
     if header and len(columns) > 1 and (repeats := _rows_like(columns, header) & keep).any():
@@ -166,7 +166,7 @@ def data_rows(columns: Sequence[pa.Array], header: Row | None, context: Context)
     return keep
 
 
-def _rows_like(columns: Sequence[pa.Array], cells: Row) -> Mask:
+def _rows_like(columns: Sequence[pa.ChunkedArray], cells: Row) -> Mask:
     alike = np.ones(len(columns[0]), bool)
     for column, cell in zip(columns, cells, strict=False):
         alike &= pc.equal(trimmed(column).fill_null(""), cell.strip(SPACES)).to_numpy(zero_copy_only=False)
@@ -175,11 +175,11 @@ def _rows_like(columns: Sequence[pa.Array], cells: Row) -> Mask:
     return alike
 
 
-def _holds_totals(row: Row, columns: Sequence[pa.Array], above: Mask) -> bool:
+def _holds_totals(row: Row, columns: Sequence[pa.ChunkedArray], above: Mask) -> bool:
     """A firm may be called Total, so the sums are checked too."""
     words = [cell for cell in row if cell and not _is_number(cell)]
     if len(words) == 1 and len(row) > 1 and _AVERAGE.fullmatch(row[0]):
-        return not pc.equal(columns[0].filter(above), row[0]).true_count
+        return not pc.any(pc.equal(columns[0].filter(above), row[0])).as_py()
     labelled = bool(words) and _TOTAL.fullmatch(words[0]) is not None
     if not labelled and (words or row[0] or above.sum() < 5):
         return False
@@ -190,9 +190,9 @@ def _holds_totals(row: Row, columns: Sequence[pa.Array], above: Mask) -> bool:
     return len(sums) >= 2 and all(sums)
 
 
-def _is_sum(cell: str, column: pa.Array) -> bool:
+def _is_sum(cell: str, column: pa.ChunkedArray) -> bool:
     number = take_apart(cell)
-    text = pa.concat_arrays([trimmed(column), pa.array([cell], column.type)])
+    text = in_one_piece(pa.chunked_array([*trimmed(column).chunks, [cell]], column.type))
     for decimal in number.decimals if number else "":
         values = parse_numbers(text, decimal, number.unit if number else "")
         if (

@@ -1,13 +1,16 @@
 """What a caller may say about a file, and how much a reader will take."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from mmap import mmap
+from typing import Literal, NamedTuple, TypeAlias
 
 from pydantic import Field
 
 from core.errors import CoveyError, WarningCode
 from core.schema import Notice, Options
 from core.table import Table
+
+Content: TypeAlias = bytes | mmap  # an upload is mapped rather than copied into memory
 
 _MAX_WARNINGS = 20
 

@@ -15,7 +15,7 @@ from core.table import Column, Table
 from core.table.profile import folded
 from service.readers.columns import Text, build_table
 from service.readers.lists import list_column
-from service.readers.options import Context, Limits, Reading, ReadOptions, excerpt
+from service.readers.options import Content, Context, Limits, Reading, ReadOptions, excerpt
 
 _NO_OPTIONS = ReadOptions()
 _BYTES_PER_VALUE = 32  # what a parsed number and its place in a list take, at the least
@@ -32,8 +32,9 @@ def read_inline(data: Any, limits: Limits) -> Reading:
         raise
 
 
-def read_json(content: bytes, context: Context) -> Table:
+def read_json(upload: Content, context: Context) -> Table:
     """One document, or one on each line."""
+    content = bytes(upload)
     content = content if b"\n" in content else content.replace(b"\r", b"\n")
     context.limits.check_bytes(_BYTES_PER_VALUE * (content.count(b",") + content.count(b"\n")))
     lines = ((number, line) for number, line in enumerate(io.BytesIO(content), 1) if not line.isspace())

@@ -48,11 +48,16 @@ _DATE = re.compile(rf"(?i)(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:(?:t|,? ){_TIME})?|{_
 _PLACE_CODE = re.compile(r"[A-Z]{2}|EMEA|APAC|LATAM")
 
 
+def in_one_piece(text: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return text.cast(pa.large_string()).combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
 def trimmed(text: pa.Array) -> pa.Array:
     return pc.utf8_trim(text, SPACES)
 
 
 def without(text: pa.Array, blanks: frozenset[str]) -> pa.Array:
+    text = in_one_piece(text)
     is_blank = pc.is_in(text, options=_lookup(blanks))
     return pc.if_else(is_blank, None, text) if is_blank.true_count else text
 
@@ -71,7 +76,7 @@ def sample_of(text: pa.Array) -> list[str]:
 
 
 def spell(text: pa.Array) -> Spelling:
-    encoded = text.dictionary_encode()
+    encoded = in_one_piece(text).dictionary_encode()
     levels = encoded.dictionary.cast(pa.large_string())
     if not len(levels):
         return Spelling.of([])._replace(codes=np.full(len(text), -1, np.int32))

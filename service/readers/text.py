@@ -7,7 +7,7 @@ import chardet
 import numpy as np
 
 from core.errors import CoveyError
-from service.readers.options import Context, excerpt
+from service.readers.options import Content, Context, excerpt
 
 _CHUNK = 1 << 20
 # Unicode and the common Windows code pages. With rarer ones on offer, a few accents mislead the detector.
@@ -19,7 +19,7 @@ _DETECTED = [
 _NOT_FOR_FILES = {"punycode", "idna", "unicode-escape", "raw-unicode-escape", "undefined"}
 
 
-def as_utf8(content: bytes, declared: str | None, context: Context) -> bytes:
+def as_utf8(content: Content, declared: str | None, context: Context) -> Content:
     """The text in UTF-8 with no byte-order mark. The parsers take that, and check it as they go."""
     encoding = declared or chardet.detect(_telling_part(content), include_encodings=_DETECTED)["encoding"]
     if encoding is None:
@@ -41,7 +41,7 @@ def as_utf8(content: bytes, declared: str | None, context: Context) -> bytes:
         raise CoveyError("invalid_request", detail) from error
     if not declared and not codec.startswith(("ascii", "utf")):
         context.warn(f"The text was read as {encoding}. If letters look wrong, give the file's `encoding`.")
-    return content.removeprefix(codecs.BOM_UTF8)
+    return content[3:] if content[:3] == codecs.BOM_UTF8 else content
 
 
 def wrong_encoding(encoding: str) -> CoveyError:
@@ -50,7 +50,7 @@ def wrong_encoding(encoding: str) -> CoveyError:
     )
 
 
-def _telling_part(content: bytes) -> bytes:
+def _telling_part(content: Content) -> bytes:
     """The detector reads only so much, and a long file's first accent may come late."""
     octets = np.frombuffer(content, np.uint8)
     for start in range(0, len(octets), _CHUNK):

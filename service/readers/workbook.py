@@ -16,7 +16,7 @@ from core.table import Table
 from service.readers import sheets
 from service.readers.columns import Text, build_table
 from service.readers.layout import HEAD_ROWS, data_rows, find_layout
-from service.readers.options import Context, Limits, excerpt
+from service.readers.options import Content, Context, Limits, excerpt
 from service.readers.records import from_cells
 
 _SECONDS_ALLOWED = 300
@@ -31,7 +31,8 @@ class _Sheet(NamedTuple):
         return sum(any(type(cell) in (int, float) for cell in row) for row in self.rows[:HEAD_ROWS]) > 1
 
 
-def read_workbook(content: bytes, context: Context) -> Table:
+def read_workbook(upload: Content, context: Context) -> Table:
+    content = bytes(upload)
     _check_archive(content, context.limits)
     rows = _choose(_load_sheets(content, context.limits), context).rows
     context.limits.check_shape(len(rows) - HEAD_ROWS, len(rows[0]) if rows else 0)
@@ -44,7 +45,7 @@ def read_workbook(content: bytes, context: Context) -> Table:
             "empty_data", "The sheet has no rows below its header. Add some, or give another `sheet`."
         )
     keep = data_rows(
-        [pa.array(map(_text, cells), pa.large_string()) for cells in columns], header, context
+        [pa.chunked_array([list(map(_text, cells))]) for cells in columns], header, context
     ).tolist()
     context.limits.check_shape(sum(keep), len(columns))
     named = zip(

@@ -44,10 +44,14 @@ class RowsQuery(Options):
     """Add the input columns."""
 
 
-def _page(rows: Callable[[int, int], Sequence[Column]], start: int, limit: int, n_rows: int) -> dict[str, Any]:
+def _page(
+    rows: Callable[[int, int], Sequence[Column]], start: int, limit: int, n_rows: int
+) -> dict[str, Any]:
     if start >= n_rows:
         return {"items": [], "next_cursor": None}
-    batches = exports.batches_of(lambda first, last: rows(start + first, start + last), min(limit, n_rows - start))
+    batches = exports.batches_of(
+        lambda first, last: rows(start + first, start + last), min(limit, n_rows - start)
+    )
     items = exports.json_rows(next(batches))
     stop = start + len(items)
     return {"items": items, "next_cursor": str(stop) if stop < n_rows else None}
