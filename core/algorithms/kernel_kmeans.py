@@ -39,6 +39,8 @@ _MAX_PASSES = 300
 class KernelKMeansDetails(Output):
     objective: float
     """The summed squared distance, in the kernel's space, from each row to its cluster's mean."""
+    sample_size: int | None = None
+    """The rows that the search ran on, where that was not all of them."""
     rank: int | None = None
     """Of the approximation that stood in for the kernel matrix, if one did."""
     approximation_error: float | None = None
@@ -55,7 +57,7 @@ class KernelKMeans(TakesK):
         details=KernelKMeansDetails,
         distances=(*FLAT_DISTANCES, *SPHERICAL_DISTANCES),
         weights=True,
-        examples=({"k": 3}, {"k": 3, "kernel": "polynomial"}, {"k": 3, "kernel": "linear"}),
+        examples=({"k": 3}, {"k": 3, "kernel": "polynomial"}),
     )
 
     name: Literal["kernel_kmeans"] = "kernel_kmeans"
@@ -68,12 +70,8 @@ class KernelKMeans(TakesK):
     """Of the polynomial. Omitted: 3."""
     coef0: float | None = None
     """Of the polynomial. Omitted: 1."""
-    n_init: Annotated[Count, Field(le=1000)] | None = None
-    """Starts to try; the lowest objective wins. Omitted: 10, or 1 for `linear`, which k-means refines."""
-
-    @property
-    def _starts(self) -> int:
-        return self.n_init or (1 if self.kernel == "linear" else 10)
+    n_init: Annotated[Count, Field(le=1000)] = 10
+    """Starts to try; the lowest objective wins."""
 
     def takes_similarities(self) -> bool:
         return self.kernel == "precomputed"
@@ -89,9 +87,7 @@ class KernelKMeans(TakesK):
 
     def memory(self, shape: Shape) -> float:
         k = self.largest_k
-        if self.kernel == "linear":
-            return KMeans(k=k).memory(shape)
-        searched, rank = self._searched_rows(shape.n_rows, k), _landmarks(k)
+        searched, rank = self._searched_rows(shape.n_rows, k), self._rank(shape)
         features = Shape(shape.n_rows, rank, itemsize=feature_type(self.kernel).itemsize)
         search = 8 * searched * (3 * rank + 4 * k + (0 if self.kernel == "precomputed" else searched))
         return search + 2 * shape.data_bytes + features.data_bytes + KMeans(k=k).memory(features)
@@ -101,10 +97,8 @@ class KernelKMeans(TakesK):
 
     def seconds(self, shape: Shape) -> float:
         k = self.largest_k
-        if self.kernel == "linear":
-            return KMeans(k=k, n_init=self._starts).seconds(shape)
-        searched, rank = self._searched_rows(shape.n_rows, k), _landmarks(k)
-        search = searched**2 * 5e-9 + self._starts * searched * (searched * 1e-9 + k * rank * 1e-9)
+        searched, rank = self._searched_rows(shape.n_rows, k), self._rank(shape)
+        search = searched**2 * 5e-9 + self.n_init * searched * (searched * 1e-9 + k * rank * 1e-9)
         return 0.01 + search + shape.n_rows * rank * (2e-8 + 2e-10 * k)
 
     def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
@@ -114,22 +108,20 @@ class KernelKMeans(TakesK):
         return self._fits(space, run.quiet(), ks)
 
     def _fits(self, space: Space, run: Run, ks: Sequence[int]) -> Iterator[Fit]:
-        resolved = self._resolved(space).having(n_init=self._starts)
+        resolved = self._resolved(space)
         if self.kernel == "linear":
-            flat = Space(space.points, weights=space.weights)
-            for k in ks:
-                fit = KMeans(k=k, n_init=self._starts).fit(flat, run)
-                assert fit.details is not None
-                details = KernelKMeansDetails(objective=fit.details.model_dump()["objective"])
-                yield Fit(resolved.having(k=k), fit.labels, details=details)
-            return
+            # Its objective does not depend on the origin, but its rounding does.
+            space = Space(space.points - space.points.mean(axis=0), weights=space.weights)
         kernel = Kernel(self.kernel, resolved.gamma or 1.0, resolved.degree or 1, resolved.coef0 or 0.0)
         search = _Search(kernel, space, self._searched_rows(len(space), ks[-1]), _landmarks(ks[-1]), run)
         for k in ks:
-            labels, details = search.best(k, self._starts, run)
+            labels, details = search.best(k, self.n_init, run)
             labels = canonical(labels)[0]
             warn_if_fewer(cluster_count(labels), k, run)
             yield Fit(resolved.having(k=k), labels, details=details)
+
+    def _rank(self, shape: Shape) -> int:
+        return shape.n_features if self.kernel == "linear" else _landmarks(self.largest_k)
 
     def _searched_rows(self, n_rows: int, k: int) -> int:
         return n_rows if self.kernel == "precomputed" else min(n_rows, max(EXACT_ROWS, 2 * k))
@@ -156,6 +148,7 @@ class _Search:
 
     def __init__(self, kernel: Kernel, space: Space, n_searched: int, n_landmarks: int, run: Run) -> None:
         self.features = Features.of(kernel, space, n_landmarks, run.rng(0))
+        self.is_approximate = kernel.name != "linear"
         self.everything = Space(self.features.coordinates, weights=space.weights)
         rows = sample_rows(len(space), n_searched, run.rng(1))
         self.searched = self.everything.take(rows)
@@ -176,12 +169,12 @@ class _Search:
         objective, labels = min(map_items(attempt, range(n_init)), key=lambda outcome: outcome[0])
         if len(self.searched) == len(self.everything):
             return labels, KernelKMeansDetails(objective=objective)
-        self.features.report(run, EXACT_ROWS)
         solution = lloyd(self.everything, means(self.searched, labels, k)[0], _MAX_PASSES, 1e-4)
         objective = solution.objective + float(self.features.missed @ self.everything.row_weights)
-        details = KernelKMeansDetails(
-            objective=objective, rank=self.features.rank, approximation_error=self.features.error
-        )
+        details = KernelKMeansDetails(objective=objective, sample_size=len(self.searched))
+        if self.is_approximate:
+            self.features.report(run, EXACT_ROWS)
+            details.rank, details.approximation_error = self.features.rank, self.features.error
         return solution.labels, details
 
     def _start(self, k: int, start: int, rng: np.random.Generator) -> Labels:

@@ -97,26 +97,27 @@ def _divide(banner: _Banner, start: int, stop: int) -> list[tuple[int, int]]:
     distances, to_splinter, to_rest = np.empty((3, size))
     in_splinter, rows = np.empty(size, bool), np.empty(size, np.int64)
     scratch = _Scratch(tiles, distances, to_splinter, to_rest, in_splinter, rows)
-    if size <= _SMALL:
-        _split_fully(banner, scratch, start, stop)
-        return []
-    middle = _split(banner, scratch, start, stop)
+    middle = _split_stretch(banner, scratch, start, stop)
     return [(start, middle), (middle, stop)] if middle < stop else []
 
 
 @lean_kernel
-def _split_fully(banner: _Banner, scratch: _Scratch, start: int, stop: int) -> None:
+def _split_stretch(banner: _Banner, scratch: _Scratch, start: int, stop: int) -> int:
+    """Split a large cluster once, and return where; or a small one to the end, and return `stop`."""
     while start < stop:
         end = start + 1
         while end < stop and banner.sizes[end] == 0:
             end += 1
         if end == start + 1:
             start = end
-        else:
-            _split(banner, scratch, start, end)
+            continue
+        middle = _split(banner, scratch, start, end)
+        if end - start > _SMALL:
+            return middle
+    return stop
 
 
-@lean_kernel
+@inlined
 def _split(banner: _Banner, scratch: _Scratch, start: int, stop: int) -> int:
     """Returns where the second part starts, or `stop` if the rows are all equal and now all apart."""
     rows = banner.rows[start:stop]

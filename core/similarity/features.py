@@ -65,6 +65,8 @@ class Kernel:
         return self._of_products(points @ targets.space.points.T)
 
     def _of_products(self, products: Floats) -> Floats:
+        if self.name == "linear":
+            return products
         with np.errstate(over="ignore"):
             values = (self.gamma * products + self.coef0) ** self.degree
         if not np.abs(values).max() < 1e100:
@@ -81,7 +83,7 @@ def feature_type(name: KernelName) -> np.dtype[Any]:
 @dataclass(frozen=True)
 class Features:
     coordinates: Array
-    """Rows by rank, the weightiest direction first."""
+    """Rows by rank."""
     missed: Floats
     """By row, the squared length in the kernel's space that the coordinates leave out."""
     error: float
@@ -90,6 +92,8 @@ class Features:
     @classmethod
     def of(cls, kernel: Kernel, space: Space, n_landmarks: int, rng: np.random.Generator) -> "Features":
         """Exact, but for rounding, if every row is a landmark."""
+        if kernel.name == "linear":
+            return cls(space.points, np.zeros(len(space)), 0.0)
         landmarks = sample_rows(len(space), n_landmarks, rng)
         values, vectors = np.linalg.eigh(kernel.matrix(space.take(landmarks), np.arange(len(landmarks))))
         kept = np.flatnonzero(values > 1e-10 * np.abs(values).max())[::-1]

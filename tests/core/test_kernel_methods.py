@@ -126,7 +126,7 @@ def test_degenerate_inputs(algorithm):
     assert sizes(np.random.default_rng(0).normal(size=(6, 50)) + 9 * (np.arange(6) % 2)[:, None], 2) == [3, 3]
 
 
-@pytest.mark.parametrize("algorithm", ALL[:2] + ALL[3:])
+@pytest.mark.parametrize("algorithm", ALL)
 def test_a_sweep_gives_what_separate_fits_do(algorithm):
     space = space_of(rings(150)[0])
     for fit in algorithm.sweep(space, Run(), [2, 3, 5]):
