@@ -19,7 +19,6 @@ from service.readers.layout import HEAD_ROWS, NOTE, data_rows, find_layout
 from service.readers.numbers import take_apart
 from service.readers.options import Content, Context, excerpt
 from service.readers.strings import SPACES
-from service.readers.text import wrong_encoding
 
 _HEAD_BYTES = 2 << 20
 _BLOCK_BYTES = 4 << 20  # no row may be longer
@@ -62,8 +61,6 @@ def read_delimited(content: Content, context: Context) -> Table:
     context.limits.check_shape(0, max(map(len, head.rows), default=0))
     layout = find_layout(head.rows, context)
     header = None if layout.header is None else head.rows[layout.header]
-    if header and "\ufffd" in "".join(header) and "\ufffd".encode() not in content[:_HEAD_BYTES]:
-        raise wrong_encoding("UTF-8")
     if header and _has_row_names(content, head, layout.first_data, len(header)):
         header = ["", *header]
     width = _table_width(head, layout.first_data, header)
@@ -169,11 +166,11 @@ def _parse(content: Content, start: int, width: int, context: Context) -> list[p
                 delimiter=context.delimiter, newlines_in_values=has_quotes, invalid_row_handler=strays
             ),
             pyarrow.csv.ConvertOptions(
-                default_column_type=pa.string(), null_values=[""], strings_can_be_null=True
+                default_column_type=pa.string(), null_values=[""], strings_can_be_null=True, check_utf8=False
             ),
         )
     except pa.ArrowInvalid as error:
-        raise strays.refusal or _parse_failure(str(error)) from error
+        raise strays.refusal or _unsplittable() from error
     if has_quotes and table.num_rows and not content[-100:].rstrip().endswith(b'"'):
         _refuse_open_quote(table.columns[-1][-1].as_py() or "")
     return list(table.columns)
@@ -217,14 +214,11 @@ class _Strays:
         return _count_lines(pa.py_buffer(content)[:at]) + 1
 
 
-def _parse_failure(message: str) -> CoveyError:
-    if "UTF8" in message:
-        return wrong_encoding("UTF-8")
+def _unsplittable() -> CoveyError:
     return CoveyError(
         "unreadable_file",
-        "The file cannot be split into rows: a quote is never closed, "
-        f"a row is over {_BLOCK_BYTES >> 20} MiB "
-        "long, or it is not text. Check its quotes and its `encoding`.",
+        "The file cannot be split into rows: a quote is never closed, or a row is over "
+        f"{_BLOCK_BYTES >> 20} MiB long. Check its quotes and its line breaks.",
     )
 
 

@@ -5,6 +5,7 @@ import io
 
 import chardet
 import numpy as np
+import pyarrow as pa
 
 from core.errors import CoveyError
 from service.readers.options import Content, Context, excerpt
@@ -20,7 +21,7 @@ _NOT_FOR_FILES = {"punycode", "idna", "unicode-escape", "raw-unicode-escape", "u
 
 
 def as_utf8(content: Content, declared: str | None, context: Context) -> Content:
-    """The text in UTF-8 with no byte-order mark. The parsers take that, and check it as they go."""
+    """The text in UTF-8 with no byte-order mark. The parsers count on its being valid."""
     encoding = declared or chardet.detect(_telling_part(content), include_encodings=_DETECTED)["encoding"]
     if encoding is None:
         raise CoveyError(
@@ -34,8 +35,10 @@ def as_utf8(content: Content, declared: str | None, context: Context) -> Content
         if codec not in ("ascii", "utf-8", "utf-8-sig"):
             text = io.TextIOWrapper(io.BytesIO(content), codec, newline="")
             content = b"".join(part.encode() for part in iter(lambda: text.read(_CHUNK), ""))
-    except UnicodeError as error:
-        raise wrong_encoding(encoding) from error
+        _check_utf8(content)
+    except (UnicodeError, pa.ArrowInvalid) as error:
+        detail = f"The text is not valid {excerpt(encoding)}. Give the file's `encoding`, such as cp1252."
+        raise CoveyError("unreadable_file", detail) from error
     except (LookupError, ValueError) as error:
         detail = f"There is no text encoding {excerpt(encoding)}. Try utf-8, utf-16, cp1252 or gb18030."
         raise CoveyError("invalid_request", detail) from error
@@ -44,10 +47,10 @@ def as_utf8(content: Content, declared: str | None, context: Context) -> Content
     return content[3:] if content[:3] == codecs.BOM_UTF8 else content
 
 
-def wrong_encoding(encoding: str) -> CoveyError:
-    return CoveyError(
-        "unreadable_file", f"The text is not valid {encoding}. Give the file's `encoding`, such as cp1252."
-    )
+def _check_utf8(content: Content) -> None:
+    """All at once, which is far quicker than a parser's check of each cell."""
+    ends = pa.py_buffer(np.array([0, len(content)], np.int64))
+    pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
 
 
 def _telling_part(content: Content) -> bytes:
