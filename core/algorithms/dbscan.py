@@ -5,13 +5,13 @@ from typing import Any, Literal
 import numpy as np
 
 from core.algorithms.base import IDENTITY, About, Algorithm, Count, Fit, Frame, Length, Shape
-from core.arrays import Floats, Labels, Mask
+from core.arrays import Floats, Indices, Labels, Mask
 from core.density.common import index_memory, require_rows, search_seconds, total_weight, warn_if_all_noise
 from core.density.connected import connected_cores
 from core.distances.space import Space
 from core.distances.tiles import expanded
 from core.labels import NOISE, canonical
-from core.neighbours.eligible import nearest_above
+from core.neighbours.eligible import Covering, nearest_above
 from core.neighbours.index import Index
 from core.neighbours.nearest import WEIGHT_ROUNDING, core_distances
 from core.neighbours.radius import radius_including, weight_within
@@ -58,12 +58,14 @@ class Dbscan(Algorithm):
             by_row = index.by_row(distances)
             eps, artifacts["k_distance"] = knee(by_row, space.weights), np.sort(by_row)
             radius, is_core = radius_including(index, eps), distances <= eps
+            has_company = np.ones_like(is_core)
         else:
             radius, enough = radius_including(index, eps), self.min_samples * WEIGHT_ROUNDING
-            is_core = weight_within(index, radius, run.part(0, 0.5), enough) >= enough
+            totals = weight_within(index, radius, run.part(0, 0.5), enough)
+            is_core, has_company = totals >= enough, (totals != 1) | (space.weights is not None)
             is_core[len(index) :] = False
         labels = connected_cores(index, is_core, radius, run.part(0.5, 0.9))
-        _attach_borders(index, is_core, radius, labels, run.part(0.9, 1))
+        _attach_borders(index, is_core, np.flatnonzero((has_company & ~is_core)[: len(index)]), eps, labels, run)
         labels, is_core = canonical(index.by_row(labels))[0], index.by_row(is_core)
         warn_if_all_noise(
             labels, run, "Raise eps (or leave it out, to have it chosen), or lower min_samples."
@@ -74,10 +76,20 @@ class Dbscan(Algorithm):
         )
 
 
-def _attach_borders(index: Index, is_core: Mask, radius: float, labels: Labels, run: Run) -> None:
-    others = np.flatnonzero(~is_core[: len(index)])
-    cores = nearest_above(index, is_core.astype(np.float64), others, radius, run)[0]
-    labels[others] = np.where(cores < 0, NOISE, labels[cores])
+def _attach_borders(index: Index, is_core: Mask, others: Indices, eps: float, labels: Labels, run: Run) -> None:
+    """Give each of the other positions the label of its nearest core row within `eps`."""
+    core_count, run = np.count_nonzero(is_core), run.part(0.9, 1)
+    if not core_count or not len(others):
+        return
+    if core_count < 2 * len(others):
+        # Worth an index of their own, in which no time goes on rows that are not core.
+        cores = np.flatnonzero(is_core)
+        targets, queries = (index.space.take(index.rows[positions]) for positions in (cores, others))
+        found = Covering(Index(targets), np.full(core_count, eps)).nearest(queries, run)[0]
+        labels[others] = np.where(found < 0, NOISE, labels[cores[found]])
+    else:
+        found = nearest_above(index, is_core.astype(np.float64), others, radius_including(index, eps), run)[0]
+        labels[others] = np.where(found < 0, NOISE, labels[found])
 
 
 def knee(distances: Floats, weights: Floats | None = None) -> float:

@@ -10,10 +10,10 @@ import numpy as np
 from core.arrays import Labels, Mask
 from core.jit import lean_kernel
 from core.labels import NOISE
-from core.neighbours.index import ROOT, Index, Tree
+from core.neighbours.index import Index, Tree
 from core.neighbours.lanes import ALL_LANES, LANES, each_lane, first_lane, inlined, matching, replace_if
 from core.neighbours.spanning import lowest_member
-from core.neighbours.walk import Packet, board_leaf, descend, in_stretches, reaching, scan
+from core.neighbours.walk import Packet, begin, board_leaf, descend, in_stretches, reaching, scan
 from core.run import Run
 
 _DIVIDED, _NO_CORES = -1, -2
@@ -79,7 +79,7 @@ def _link_to_earlier_leaves(
         board_leaf(packet, tree.tiles, home, cores, radius)
         for lane in each_lane(cores):
             sets[lane] = lowest_member(forest.parents, home * LANES + lane)
-        depth = _stack_earlier_nodes(packet, len(tree.split) + home) if cores else 0
+        depth = _stack_earlier_nodes(tree, packet, home) if cores else 0
         while depth:
             depth -= 1
             node = packet.stack[depth]
@@ -97,13 +97,12 @@ def _link_to_earlier_leaves(
 
 
 @inlined
-def _stack_earlier_nodes(packet: Packet, node: int) -> int:
-    """The subtrees that hold all leaves before this one, the nearest on top."""
+def _stack_earlier_nodes(tree: Tree, packet: Packet, home: int) -> int:
+    """The subtrees that hold all leaves before this one: they are the siblings that are first children."""
     depth = 0
-    for height in range(LANES, -1, -1):
-        ancestor = node >> height
-        if ancestor > ROOT and ancestor % 2:
-            packet.stack[depth] = ancestor - 1
+    for place in range(begin(tree, packet, home) - 1):
+        if packet.stack[place] % 2 == 0:
+            packet.stack[depth] = packet.stack[place]
             depth += 1
     return depth
 

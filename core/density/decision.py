@@ -26,7 +26,7 @@ from core.neighbours.lanes import (
 )
 from core.neighbours.nearest import neighbour_lists
 from core.neighbours.radius import radius_including, roughly_reduced, weight_within
-from core.neighbours.spanning import node_components
+from core.neighbours.exits import node_components
 from core.neighbours.walk import Packet, begin, board_leaf, descend, filled, in_stretches, reaching, scan
 from core.run import Run
 
@@ -123,7 +123,7 @@ def _add_gaussians(
     for home in range(start // LANES, (stop + LANES - 1) // LANES):
         board_leaf(packet, tree.tiles, home, filled(stop, home), np.inf)
         store(packet.radii, 0, load(radii, home))
-        depth = begin(packet)
+        depth = begin(tree, packet, home)
         while depth:
             depth -= 1
             node = packet.stack[depth]
@@ -177,7 +177,7 @@ def _densest_across(
     """For each position, the greatest density within the radius that is in another cluster."""
     for home in range(start // LANES, (stop + LANES - 1) // LANES):
         board_leaf(packet, tree.tiles, home, filled(stop, home), radius)
-        depth = begin(packet)
+        depth = begin(tree, packet, home)
         while depth:
             depth -= 1
             node = packet.stack[depth]

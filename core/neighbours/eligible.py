@@ -14,7 +14,7 @@ from core.jit import lean_kernel
 from core.neighbours.index import Index, Tree
 from core.neighbours.lanes import LANES, each_lane, inlined, load, spread, store
 from core.neighbours.radius import radius_including
-from core.neighbours.walk import Packet, begin, board, descend, in_stretches, reaching, scan
+from core.neighbours.walk import Packet, begin, board, box_gaps, descend, in_stretches, scan
 from core.run import Run
 
 
@@ -31,35 +31,32 @@ def nearest_above(
     index: Index, scores: Floats, askers: Indices, radius: float, run: Run
 ) -> tuple[Labels, Floats]:
     """For each asking position, the nearest that scores higher (-1 if none), and its reduced distance."""
-    return _search(index, index.tree, scores, False, askers, scores[askers], radius, run)
+    condition = _Condition(scores, index.by_node(scores, np.maximum, -np.inf), is_reach=False)
+    return _search(index.tree, index.tree, condition, askers, scores[askers], radius, run)
 
 
-def nearest_covering(index: Index, reach: Floats, queries: Space, run: Run) -> tuple[Labels, Floats]:
-    """For each query, the nearest row that is within its own `reach` of it, and the true distance.
+class Covering:
+    """Rows that each claim the points within their own `reach`, a true distance. A negative one claims none."""
 
-    A negative reach covers nothing. A query that no row covers gets -1 and infinity.
-    """
-    asked, scores = Index(queries), index.by_position(kernel_ready(reach, np.float64), -1.0)
-    thresholds = np.full(len(asked), -np.finfo(float).tiny)
-    radius = radius_including(index, reach.max(initial=0.0))
-    found, reduced = _search(index, asked.tree, scores, True, np.arange(len(asked)), thresholds, radius, run)
-    rows = np.where(found < 0, found, index.rows[found])
-    return asked.by_row(rows), asked.by_row(expanded(queries.measure, reduced))
+    def __init__(self, index: Index, reach: Floats) -> None:
+        scores = index.by_position(kernel_ready(reach, np.float64), -1.0)
+        self._index, self._radius = index, radius_including(index, reach.max(initial=0.0))
+        self._condition = _Condition(scores, index.by_node(scores, np.maximum, -np.inf), is_reach=True)
+
+    def nearest(self, queries: Space, run: Run) -> tuple[Labels, Floats]:
+        """For each query, the nearest row that claims it and the true distance, or -1 and infinity."""
+        index, asked = self._index, Index(queries)
+        askers, thresholds = np.arange(len(asked)), np.full(len(asked), -np.finfo(float).tiny)
+        found, reduced = _search(index.tree, asked.tree, self._condition, askers, thresholds, self._radius, run)
+        rows = np.where(found < 0, found, index.rows[found])
+        return asked.by_row(rows), asked.by_row(expanded(queries.measure, reduced))
 
 
 def _search(
-    index: Index,
-    asked: Tree,
-    scores: Floats,
-    is_reach: bool,
-    askers: Indices,
-    thresholds: Floats,
-    radius: float,
-    run: Run,
+    tree: Tree, asked: Tree, condition: _Condition, askers: Indices, thresholds: Floats, radius: float, run: Run
 ) -> tuple[Labels, Floats]:
-    tree = index.tree._replace(measure=asked.measure)
-    condition = _Condition(scores, index.by_node(scores, np.maximum, -np.inf), is_reach)
-    found, reduced = np.full(len(askers), -1, np.int32), np.full(len(askers), np.inf)
+    tree = tree._replace(measure=asked.measure)
+    found, reduced = np.full(len(askers), -1, np.int32), np.full(len(askers) + LANES, np.inf)
     thresholds = np.append(thresholds, np.full(LANES, np.inf))
 
     def search(packet: Packet, start: int, stop: int) -> None:
@@ -67,7 +64,7 @@ def _search(
         _find_eligible(tree, packet, condition, *queries, radius, found[start:], reduced[start:])
 
     in_stretches(search, tree, len(askers), run)
-    return found, reduced
+    return found, reduced[: len(askers)]
 
 
 @lean_kernel
@@ -88,17 +85,18 @@ def _find_eligible(
         for lane in range(min(LANES, len(askers) - first)):
             board(packet, lane, queries, askers[first + lane])
             packet.radii[lane] = radius
-        depth = begin(packet)
+        depth = begin(tree, packet, -1 if condition.is_reach else askers[first] // LANES)
         while depth:
             depth -= 1
             node = packet.stack[depth]
             asking = load(thresholds, first // LANES) < condition.best_scores[node]
-            if asking:
-                asking &= reaching(tree, packet, node)
-            for lane in each_lane(asking):
-                # A box that can only tie matters if something in it might come first.
-                if packet.gaps[lane] == reduced[lane]:
-                    asking ^= (not _precedes(tree.low[node], tree.tiles, found[lane])) << lane
+            if not asking:
+                continue
+            gaps = box_gaps(tree.measure.code, packet.points, tree.low[node], tree.high[node])
+            asking &= gaps < load(packet.radii, 0)
+            # A box that can only tie matters if something in it might come first.
+            for lane in each_lane(asking & (gaps == load(all_reduced, first // LANES))):
+                asking ^= (not _precedes(tree.low[node], tree.tiles, found[lane])) << lane
             leaf = node - len(tree.split)
             if asking and leaf < 0:
                 depth = descend(tree, packet, node, asking, depth)

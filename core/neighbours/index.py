@@ -6,6 +6,7 @@ half of the nodes. Only the last leaf is part empty, and those after it are whol
 """
 
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,9 +53,13 @@ class Index:
         """The row at each position."""
 
         keys, span = np.arange(size), first_leaf * LANES
+        # Fetching a feature from all over a large input is slow. Where there are so few that each must
+        # serve several of the top levels anyway, it serves them in a row.
+        levels_each = -(-((span // _SUBTREE_ROWS).bit_length() - 1) // features)
         while span > _SUBTREE_ROWS:
-            map_ranges(partial(self._halve_node, points, keys, span), size, span)
-            span //= 2
+            levels = min(levels_each, (span // _SUBTREE_ROWS).bit_length() - 1)
+            map_ranges(partial(self._split_node, points, keys, span, levels), size, span)
+            span >>= levels
         map_ranges(partial(self._finish_subtree, points, keys, span), size, span)
         _enclose_children(self.tree.low, self.tree.high)
 
@@ -74,7 +79,11 @@ class Index:
 
     def by_row(self, by_position: Array) -> Array:
         values = np.empty((len(self), *by_position.shape[1:]), by_position.dtype)
-        values[self.rows] = by_position[: len(self)]
+
+        def place(start: int, stop: int) -> None:
+            values[self.rows[start:stop].astype(np.intp)] = by_position[start:stop]
+
+        map_ranges(place, len(self), 1 << 16)
         return values
 
     def by_node(self, by_position: Array, extreme: np.ufunc, padding: Any) -> Array:
@@ -90,23 +99,28 @@ class Index:
             level //= 2
         return values
 
-    def _halve_node(self, points: Points, keys: Array, span: int, start: int, stop: int) -> None:
-        self._halve(points, keys[start:stop], start, span)
+    def _split_node(self, points: Points, keys: Array, span: int, levels: int, start: int, stop: int) -> None:
+        while stop - start <= span // 2 and levels:  # a node with no second child
+            span, levels = span // 2, levels - 1
+        if not levels:
+            return
+        node, split = self._choose_features(points, keys[start:stop], start, span), self.tree.split
+        for level in range(levels):
+            halved = _halve(keys[start:stop], span >> level)
+            split[node << level : (node << level) + halved] = split[node]
 
-    def _halve(self, points: Points, keys: Array, start: int, span: int) -> None:
-        """Split each node of `span` positions among these keys, which begin at position `start`."""
-        first_node = (len(self.tree.split) * LANES + start) // span
-        _make_keys(points, keys, span, self.tree.split[first_node:], np.empty((2, points.shape[1])))
-        whole = len(keys) - len(keys) % span
-        keys[:whole].reshape(-1, span).partition(span // 2)
-        if len(keys) - whole > span // 2:
-            keys[whole:].partition(span // 2)
+    def _choose_features(self, points: Points, keys: Array, start: int, span: int) -> int:
+        """For each node of `span` positions among these keys, from position `start`. Returns the first."""
+        node = (len(self.tree.split) * LANES + start) // span
+        _make_keys(points, keys, span, self.tree.split[node:], np.empty((2, points.shape[1])))
+        return node
 
     def _finish_subtree(self, points: Points, keys: Array, span: int, start: int, stop: int) -> None:
         rows = keys[start:stop] & _ROW_BITS
         points, keys = points.take(rows, axis=0), np.arange(stop - start)
         while span > LANES:
-            self._halve(points, keys, start, span)
+            self._choose_features(points, keys, start, span)
+            _halve(keys, span)
             span //= 2
         keys &= _ROW_BITS
         self.rows[start:stop] = rows.take(keys)
@@ -114,11 +128,21 @@ class Index:
         _fill_leaves(points, keys, tree.tiles[start // LANES :], tree.low[node:], tree.high[node:])
 
 
+def _halve(keys: Array, span: int) -> int:
+    """Put the lower keys in the first half of each `span`. Returns how many spans have a second half."""
+    whole = len(keys) // span
+    keys[: whole * span].reshape(-1, span).partition(span // 2)
+    if len(keys) % span <= span // 2:
+        return whole
+    keys[whole * span :].partition(span // 2)
+    return whole + 1
+
+
 def aligned(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
+    size = prod(shape)
     spare = np.zeros(size + 8)
-    skip = -spare.ctypes.data % 64 // 8
+    skip = -spare.__array_interface__["data"][0] % 64 // 8
     return spare[skip : skip + size].reshape(shape)
 
 
@@ -151,7 +175,7 @@ def _make_keys(points: Points, keys: Array, span: int, split: Labels, sums: Floa
         offset = origin[widest] if origin[widest] == origin[widest] else 0.0
         for member in range(len(members)):
             row = members[member] & _ROW_BITS
-            bits = np.int64(np.float32(points[row, widest] - offset).view(np.int32))
+            bits = np.int64(np.float32(points[row, np.uint64(widest)] - offset).view(np.int32))
             members[member] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row
 
 

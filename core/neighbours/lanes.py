@@ -124,6 +124,8 @@ def load(builder: Any, array: Any, block: Any) -> Any:
 
 @_instruction(types.none)
 def store(builder: Any, array: Any, block: Any, lanes: Any) -> None:
+    # Without the fence, a choice between new and old values becomes a masked store, which is slow on AMD.
+    lanes = _call(builder, f"arithmetic.fence.v{LANES}f64", _VECTOR, lanes)
     builder.store(lanes, _address(builder, array, block), align=8)
 
 
@@ -172,6 +174,27 @@ def magnitude(builder: Any, lanes: Any) -> Any:
 @_instruction(_lanes)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call(builder, f"fmuladd.v{LANES}f64", _VECTOR, *(_spread(builder, value) for value in (a, b, c)))
+
+
+@_instruction(_lanes)
+def add_squared_excess(builder: Any, total: Any, values: Any, low: Any, high: Any) -> Any:
+    """`total` plus the square of how far each value is outside its range.
+
+    Made four lanes at a time: step by step on all 32, the values would overflow the registers.
+    """
+
+    def shuffle(first: Any, second: Any, lanes: range) -> Any:
+        return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes)))
+
+    parts = []
+    for start in range(0, LANES, 4):
+        so_far, value, lower, upper = (shuffle(v, v, range(start, start + 4)) for v in (total, values, low, high))
+        raised = _choose(builder, ">", value, lower, value, lower)
+        excess = builder.fsub(value, _choose(builder, "<", raised, upper, raised, upper))
+        parts.append(_call(builder, "fmuladd.v4f64", excess.type, excess, excess, so_far))
+    while len(parts) > 1:
+        parts = [shuffle(a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
 
 
 @_instruction(_lanes)

@@ -122,7 +122,7 @@ def _find_nearest(
     for first in range(0, len(reduced), LANES):
         home = (start + first) // LANES
         board_leaf(packet, queries, home, filled(start + len(reduced), home), np.inf)
-        depth, is_fresh = begin(packet), True
+        depth, is_fresh = begin(tree, packet, home if own else -1), True
         while depth:
             depth -= 1
             node = packet.stack[depth]

@@ -80,7 +80,7 @@ def _add_within(
     for home in range(start // LANES, (stop + LANES - 1) // LANES):
         counting = filled(stop, home)
         board_leaf(packet, tree.tiles, home, counting, radius)
-        depth = begin(packet)
+        depth = begin(tree, packet, home)
         while depth and counting:
             depth -= 1
             node = packet.stack[depth]
@@ -113,7 +113,7 @@ def _list_within(
 ) -> None:
     for home in range(start // LANES, (stop + LANES - 1) // LANES):
         board_leaf(packet, tree.tiles, home, filled(stop, home), radius)
-        depth = begin(packet)
+        depth = begin(tree, packet, home)
         while depth:
             depth -= 1
             node = packet.stack[depth]

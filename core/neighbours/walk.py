@@ -3,7 +3,7 @@
 Up to 32 nearby queries walk the tree together as a packet, one in each lane. A node is entered if any of
 them reaches its box, and a leaf, once in the cache, is measured against each one that does:
 
-    depth = begin(packet)
+    depth = begin(tree, packet, home)
     while depth:
         depth -= 1
         node = packet.stack[depth]
@@ -29,6 +29,8 @@ from core.neighbours.index import ROOT, Tree, aligned
 from core.neighbours.lanes import (
     LANES,
     Lanes,
+    add_squared_excess,
+    bit_count,
     each_lane,
     feature_of,
     first_lane,
@@ -57,8 +59,6 @@ class Packet(NamedTuple):
     """0 for an idle lane."""
     owners: Indices
     """The position that each lane's query came from."""
-    gaps: Floats
-    """From each query to the last box tested."""
     distances: Floats
     """From each query to each slot of the last leaf scanned."""
     hits: Indices
@@ -69,10 +69,10 @@ class Packet(NamedTuple):
 
 def new_packet(tree: Tree) -> Packet:
     features = tree.tiles.shape[1]
-    floats = aligned(features + 2 + LANES, LANES)
+    floats = aligned(features + 1 + LANES, LANES)
     owners, hits, stack = np.zeros((3, LANES), np.int64)
-    radii, gaps, distances = floats[0], floats[1], floats[2 : 2 + LANES]
-    return Packet(floats[2 + LANES :], radii, owners, gaps, distances, hits, stack, np.empty(features))
+    radii, distances = floats[0], floats[1 : 1 + LANES]
+    return Packet(floats[1 + LANES :], radii, owners, distances, hits, stack, np.empty(features))
 
 
 def in_stretches(
@@ -94,8 +94,9 @@ def in_stretches(
 def board(packet: Packet, lane: int, tiles: Floats, position: int) -> None:
     """Put one query in a lane."""
     packet.owners[lane] = position
+    leaf, slot = np.uint64(position // LANES), np.uint64(position % LANES)
     for feature in range(len(packet.points)):
-        packet.points[feature, lane] = tiles[position // LANES, feature, position % LANES]
+        packet.points[feature, np.uint64(lane)] = tiles[leaf, feature, slot]
 
 
 @inlined
@@ -115,9 +116,19 @@ def filled(size: int, leaf: int) -> int:
 
 
 @inlined
-def begin(packet: Packet) -> int:
-    packet.stack[0] = ROOT
-    return len(packet.stack[:1])  # a plain 1 would have every step compiled again for that constant
+def begin(tree: Tree, packet: Packet, home: int) -> int:
+    """Stack the whole tree, and return the depth. `home` is a leaf near the queries, or -1 if none is known.
+
+    That leaf goes on top, and under it the sibling of each of its ancestors.
+    """
+    node, depth = ROOT if home < 0 else len(tree.split) + home, 0
+    for height in range(bit_count(len(tree.split) - 1) - 1, -1, -1):
+        ancestor = node >> height
+        if ancestor > ROOT and tree.split[ancestor // 2] >= 0:
+            packet.stack[depth] = ancestor ^ 1
+            depth += 1
+    packet.stack[depth] = node
+    return depth + 1
 
 
 @inlined
@@ -135,8 +146,7 @@ def descend(tree: Tree, packet: Packet, node: int, asking: int, depth: int) -> i
 @inlined
 def reaching(tree: Tree, packet: Packet, node: int) -> int:
     """The lanes whose radius reaches into a node's box."""
-    gaps = box_gaps(tree.measure.code, packet.points, tree.low[node], tree.high[node])
-    store(packet.gaps, 0, gaps)
+    gaps = box_gaps(tree.measure.code, packet.points, tree.low[np.uint64(node)], tree.high[np.uint64(node)])
     lanes: int = gaps < load(packet.radii, 0)
     return lanes
 
@@ -150,8 +160,8 @@ def box_gaps(code: int, points: Floats, low: Floats, high: Floats) -> Lanes:
     total = spread(0.0)
     if code == SQUARED:
         for feature in range(len(points)):
-            gap = _outside(points, low, high, feature)
-            total = multiply_add(gap, gap, total)
+            lower, upper = feature_of(low, feature), feature_of(high, feature)
+            total = add_squared_excess(total, feature_of(points, feature), lower, upper)
     elif code in (CHEBYSHEV, MINKOWSKI):
         for feature in range(len(points)):
             total = larger(magnitude(_outside(points, low, high, feature)), total)

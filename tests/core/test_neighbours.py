@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, squareform
 
 from core.distances.tiles import expanded
-from core.neighbours.eligible import nearest_covering
+from core.neighbours.eligible import Covering
 from core.neighbours.index import Index
 from core.neighbours.nearest import core_distances, nearest
 from core.neighbours.radius import count_within, within
@@ -53,7 +53,7 @@ def test_new_points(shape, distance):
     reaches = [-1, between_values(matrix, 0.005), between_values(matrix, 0.03)]
     reach = np.random.default_rng(0).choice(reaches, 330)
     expected = np.where(matrix <= reach, matrix, np.inf)
-    rows, distances = nearest_covering(index, reach, queries, Run())
+    rows, distances = Covering(index, reach).nearest(queries, Run())
     assert_close(distances, expected.min(axis=1))
     assert_close(distances, np.where(rows < 0, np.inf, expected[np.arange(70), rows]))
 
@@ -63,7 +63,7 @@ def test_precomputed_queries_bring_their_own_matrix():
     index = Index(space_of(cdist(fitted, fitted), "precomputed"))
     queries = space_of(cdist(new, fitted), "precomputed")
     assert nearest(index, 2, Run(), queries)[0].tolist() == [[7, 8], [49, 48]]
-    assert nearest_covering(index, np.full(50, 0.15), queries, Run())[0].tolist() == [-1, 49]
+    assert Covering(index, np.full(50, 0.15)).nearest(queries, Run())[0].tolist() == [-1, 49]
 
 
 @every_case
