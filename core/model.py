@@ -1,7 +1,7 @@
 """What a job keeps in order to label other rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from core.distances import blocks
 from core.distances.space import Space
 from core.distances.tiles import expanded
 from core.labels import NOISE
-from core.neighbours.eligible import nearest_covering
+from core.neighbours.eligible import Covering
 from core.neighbours.index import Index
 from core.neighbours.nearest import nearest
 from core.packing import with_prefix, without_prefix
@@ -31,10 +31,17 @@ class FittedRows:
 
     space: Space
     labels: Labels
+    _covering: list[Covering] = field(default_factory=list)
 
     @cached_property
     def index(self) -> Index:
         return Index(self.space)
+
+    def covering(self, reach: Floats) -> Covering:
+        """Made once: these rows belong to one model, so `reach` is always the same."""
+        if not self._covering:
+            self._covering.append(Covering(self.index, reach))
+        return self._covering[0]
 
     def nearest(self, queries: Space, similarities: bool, run: Run) -> tuple[Array, Floats | None]:
         if similarities:
@@ -91,7 +98,7 @@ class Model:
         else:
             rows = fitted()
             if self.rule == "core":
-                found, distances = nearest_covering(rows.index, self.parameters["reach"], space, run)
+                found, distances = rows.covering(self.parameters["reach"]).nearest(space, run)
             else:
                 found, distances = rows.nearest(space, self.preparation.similarities, run)
             labels = np.where(found < 0, np.int32(NOISE), rows.labels[found])

@@ -65,7 +65,9 @@ class Dbscan(Algorithm):
             is_core, has_company = totals >= enough, (totals != 1) | (space.weights is not None)
             is_core[len(index) :] = False
         labels = connected_cores(index, is_core, radius, run.part(0.5, 0.9))
-        _attach_borders(index, is_core, np.flatnonzero((has_company & ~is_core)[: len(index)]), eps, labels, run)
+        _attach_borders(
+            index, is_core, np.flatnonzero((has_company & ~is_core)[: len(index)]), eps, labels, run
+        )
         labels, is_core = canonical(index.by_row(labels))[0], index.by_row(is_core)
         warn_if_all_noise(
             labels, run, "Raise eps (or leave it out, to have it chosen), or lower min_samples."
@@ -76,7 +78,9 @@ class Dbscan(Algorithm):
         )
 
 
-def _attach_borders(index: Index, is_core: Mask, others: Indices, eps: float, labels: Labels, run: Run) -> None:
+def _attach_borders(
+    index: Index, is_core: Mask, others: Indices, eps: float, labels: Labels, run: Run
+) -> None:
     """Give each of the other positions the label of its nearest core row within `eps`."""
     core_count, run = np.count_nonzero(is_core), run.part(0.9, 1)
     if not core_count or not len(others):

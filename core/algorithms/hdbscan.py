@@ -30,7 +30,7 @@ class Hdbscan(Algorithm):
     """Clusters of any shape and of differing density, with noise, and with no k or radius to choose."""
 
     about = About(
-        use_when="The clusters may be of any shape and density, their number is unknown, and some rows are noise.",
+        use_when="Clusters of any shape and density, of unknown number, with some rows that are noise.",
         cost="About n log n time with few features, n^2 with many. Memory linear in n.",
         paper="Campello, Moulavi and Sander, Density-based clustering based on hierarchical density "
         "estimates, PAKDD 2013",
@@ -83,7 +83,7 @@ class Hdbscan(Algorithm):
         algorithm = self.resolved(space)
         tree = condense(linkage, cores, space.row_weights, algorithm.min_cluster_size or 2)
         labels, probability = tree.select(self.allow_single_cluster)
-        cure = "If the data may be one cluster, set allow_single_cluster; or lower min_cluster_size or min_samples."
+        cure = "Lower min_cluster_size or min_samples, or set allow_single_cluster if it may be one cluster."
         warn_if_all_noise(labels, run, cure)
         return Fit(
             algorithm,
@@ -96,7 +96,7 @@ class Hdbscan(Algorithm):
 
 
 def _as_table(tree: CondensedTree, frame: Frame) -> dict[str, Any]:
-    """One entry for each cluster, then each row, that leaves a parent. Clusters are numbered after the rows."""
+    """An entry for each cluster, then each row, that leaves a parent. Cluster numbers follow the rows'."""
     root, rows = len(frame.by_input_row(tree.weights)), frame.to_input_rows(np.arange(len(tree.weights)))
     return {
         "parent": root + np.concatenate([tree.parents[1:], tree.row_clusters]),

@@ -30,7 +30,7 @@ class Optics(Algorithm):
     """A reachability plot, and the clusters that are its valleys."""
 
     about = About(
-        use_when="You want to see the density structure, nested clusters included, before settling on a radius.",
+        use_when="You want to see the density structure, nested clusters included, before cutting it.",
         cost="About n^1.5 time with few features, n^2 with many; less with max_eps. Memory linear in n.",
         paper="Ankerst, Breunig, Kriegel and Sander, OPTICS: ordering points to identify the clustering "
         "structure, SIGMOD 1999",

@@ -124,9 +124,10 @@ def _seek_delegate(forest: _Forest, node: int) -> None:
     leaf = node - len(delegates) // 2
     if leaf < 0:
         one, other = np.int64(delegates[2 * node]), np.int64(delegates[2 * node + 1])
-        if one != _DIVIDED and other != _DIVIDED:
-            if min(one, other) == _NO_CORES or lowest_member(parents, one) == lowest_member(parents, other):
-                delegates[node] = max(one, other)
+        if _DIVIDED not in (one, other) and (
+            min(one, other) == _NO_CORES or lowest_member(parents, one) == lowest_member(parents, other)
+        ):
+            delegates[node] = max(one, other)
         return
     delegate = _NO_CORES
     for slot in each_lane(_cores_of(parents, leaf)):

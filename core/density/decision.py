@@ -10,6 +10,7 @@ from core.distances.blocks import pairwise
 from core.distances.tiles import ROOT, expand, expanded
 from core.jit import lean_kernel
 from core.neighbours.eligible import nearest_above
+from core.neighbours.exits import node_components
 from core.neighbours.index import Index, Tree, aligned
 from core.neighbours.lanes import (
     LANES,
@@ -26,7 +27,6 @@ from core.neighbours.lanes import (
 )
 from core.neighbours.nearest import neighbour_lists
 from core.neighbours.radius import radius_including, roughly_reduced, weight_within
-from core.neighbours.exits import node_components
 from core.neighbours.walk import Packet, begin, board_leaf, descend, filled, in_stretches, reaching, scan
 from core.run import Run
 

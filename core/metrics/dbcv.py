@@ -11,10 +11,10 @@ from core.distances.space import Space
 from core.distances.tiles import expand, expanded
 from core.jit import summing_kernel
 from core.labels import canonical, cluster_count, group_rows
+from core.neighbours.exits import cheapest_exits
 from core.neighbours.index import Index
 from core.neighbours.prim import tour
 from core.neighbours.radius import roughly_reduced
-from core.neighbours.exits import cheapest_exits
 from core.run import Run
 from core.threads import map_items, map_ranges
 

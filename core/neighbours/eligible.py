@@ -36,7 +36,7 @@ def nearest_above(
 
 
 class Covering:
-    """Rows that each claim the points within their own `reach`, a true distance. A negative one claims none."""
+    """Rows that each claim the points within their own `reach`: a true distance, or negative for none."""
 
     def __init__(self, index: Index, reach: Floats) -> None:
         scores = index.by_position(kernel_ready(reach, np.float64), -1.0)
@@ -47,13 +47,21 @@ class Covering:
         """For each query, the nearest row that claims it and the true distance, or -1 and infinity."""
         index, asked = self._index, Index(queries)
         askers, thresholds = np.arange(len(asked)), np.full(len(asked), -np.finfo(float).tiny)
-        found, reduced = _search(index.tree, asked.tree, self._condition, askers, thresholds, self._radius, run)
+        found, reduced = _search(
+            index.tree, asked.tree, self._condition, askers, thresholds, self._radius, run
+        )
         rows = np.where(found < 0, found, index.rows[found])
         return asked.by_row(rows), asked.by_row(expanded(queries.measure, reduced))
 
 
 def _search(
-    tree: Tree, asked: Tree, condition: _Condition, askers: Indices, thresholds: Floats, radius: float, run: Run
+    tree: Tree,
+    asked: Tree,
+    condition: _Condition,
+    askers: Indices,
+    thresholds: Floats,
+    radius: float,
+    run: Run,
 ) -> tuple[Labels, Floats]:
     tree = tree._replace(measure=asked.measure)
     found, reduced = np.full(len(askers), -1, np.int32), np.full(len(askers) + LANES, np.inf)

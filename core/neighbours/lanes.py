@@ -184,11 +184,15 @@ def add_squared_excess(builder: Any, total: Any, values: Any, low: Any, high: An
     """
 
     def shuffle(first: Any, second: Any, lanes: range) -> Any:
-        return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes)))
+        return builder.shuffle_vector(
+            first, second, ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
+        )
 
     parts = []
     for start in range(0, LANES, 4):
-        so_far, value, lower, upper = (shuffle(v, v, range(start, start + 4)) for v in (total, values, low, high))
+        so_far, value, lower, upper = (
+            shuffle(v, v, range(start, start + 4)) for v in (total, values, low, high)
+        )
         raised = _choose(builder, ">", value, lower, value, lower)
         excess = builder.fsub(value, _choose(builder, "<", raised, upper, raised, upper))
         parts.append(_call(builder, "fmuladd.v4f64", excess.type, excess, excess, so_far))

@@ -11,7 +11,18 @@ from core.distances.space import Space
 from core.distances.tiles import expanded
 from core.jit import lean_kernel
 from core.neighbours.index import Index, Tree, aligned
-from core.neighbours.lanes import ALL_LANES, LANES, each_lane, inlined, larger, load, smaller, spread, store, where_less
+from core.neighbours.lanes import (
+    ALL_LANES,
+    LANES,
+    each_lane,
+    inlined,
+    larger,
+    load,
+    smaller,
+    spread,
+    store,
+    where_less,
+)
 from core.neighbours.walk import Packet, begin, board_leaf, descend, filled, in_stretches, reaching, scan
 from core.run import Run
 
@@ -34,14 +45,14 @@ def nearest(index: Index, k: int, run: Run, queries: Space | None = None) -> tup
     Without `queries`, those of each row, itself left out. There must be `k` rows to find.
     """
     asked = index if queries is None else Index(queries)
-    found = _gather(index, asked, k, k, run)[0]
+    found = _gather(index, asked, 0, k, run)[0]
     return asked.by_row(index.rows[found.positions]), asked.by_row(
         expanded(index.space.measure, found.reduced)
     )
 
 
 def neighbour_lists(index: Index, k: int, run: Run) -> Neighbours:
-    return _gather(index, index, k, k, run)[0]
+    return _gather(index, index, 0, k, run)[0]
 
 
 def core_distances(index: Index, min_samples: int, run: Run, listed: int = 0) -> tuple[Floats, Neighbours]:
@@ -117,7 +128,14 @@ def _search(index: Index, asked: Index, k: int, keep: Callable[[slice, Neighbour
 
 @lean_kernel
 def _find_nearest(
-    tree: Tree, packet: Packet, queries: Floats, start: int, own: bool, ranked: Floats, positions: Labels, reduced: Floats
+    tree: Tree,
+    packet: Packet,
+    queries: Floats,
+    start: int,
+    own: bool,
+    ranked: Floats,
+    positions: Labels,
+    reduced: Floats,
 ) -> None:
     for first in range(0, len(reduced), LANES):
         home = (start + first) // LANES

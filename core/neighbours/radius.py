@@ -28,7 +28,7 @@ def roughly_reduced(measure: Measure, distances: Floats) -> Floats:
 
 
 def weight_within(index: Index, radius: float, run: Run, enough: float = np.inf) -> Floats:
-    """By position, the number (or weight) of rows within a radius, itself included. Counts stop at `enough`."""
+    """By position, the count (or weight) within a radius, itself included. Counting stops at `enough`."""
     weights = _NOTHING if index.space.weights is None else index.by_position(index.space.weights, 0.0)
     return _totals(index, radius, weights, enough, run)
 

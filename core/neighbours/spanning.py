@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from core.arrays import Floats, Indices, Labels
+from core.arrays import Floats, Labels
 from core.distances.tiles import expand, expanded
 from core.errors import CoveyError
 from core.hierarchy.linkage import Edges
@@ -104,7 +104,10 @@ def _review(exits: Exits, lists: Neighbours, start: int, stop: int, holders: Lab
 
 @lean_kernel
 def _join(exits: Exits, holders: Labels, rows: Labels, sizes: Labels, parents: Labels, edges: Edges) -> int:
-    """Add each component's edge, unless it closes a loop. Leaves the new numbers in `parents`, and counts them."""
+    """Add each component's edge, unless it closes a loop. Returns how many components remain.
+
+    `parents` ends up holding each one's new number.
+    """
     count, edge = len(holders), len(rows) - len(holders)
     for component in range(count):
         parents[component] = component

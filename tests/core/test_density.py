@@ -160,7 +160,7 @@ def test_optics_equals_r_once_ties_go_its_way(name):
 
 
 def stable_clusters(costs, rows, birth, min_size, cap):
-    """The paper's recursion on the whole graph: the best stability in this cluster, and the clusters with it."""
+    """The paper's recursion on the whole graph: the best stability here, and the clusters that have it."""
     stability, members, pieces = 0.0, rows, [rows]
     while len(pieces) == 1:
         members = pieces[0]

@@ -1,0 +1,132 @@
+"""DBSCAN, OPTICS, HDBSCAN and density peaks."""
+
+import time
+from functools import partial
+
+import numpy as np
+from sklearn import cluster
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.harness import Check, Finding, Race, same_labels
+from benchmarks.workloads import blobs, label
+
+K = 20
+MIN_SAMPLES = 10
+
+
+def scikit_learn_dbscan(eps, data, metric="euclidean"):
+    return cluster.DBSCAN(eps, min_samples=MIN_SAMPLES, metric=metric, n_jobs=-1).fit_predict(data)
+
+
+def sklearnex_dbscan(eps, data):
+    from sklearnex.cluster import DBSCAN
+
+    return DBSCAN(eps, min_samples=MIN_SAMPLES).fit_predict(data)
+
+
+def package_dbscan(eps, data):
+    import dbscan
+
+    return dbscan.DBSCAN(data, eps, MIN_SAMPLES)[0]
+
+
+def fast_hdbscan_labels(min_cluster_size, data):
+    import fast_hdbscan
+
+    # Its min_samples leaves the row itself out.
+    return fast_hdbscan.HDBSCAN(min_cluster_size=min_cluster_size, min_samples=MIN_SAMPLES - 1).fit_predict(
+        data
+    )
+
+
+def pydpc_labels(k, data):
+    import pydpc
+
+    peaks = pydpc.Cluster(data, autoplot=False)
+    labels = np.full(len(data), -1)
+    labels[np.argsort(-peaks.density * peaks.delta)[:k]] = np.arange(k)
+    for row in peaks.order:
+        if labels[row] < 0:
+            labels[row] = labels[peaks.neighbour[row]]
+    return labels
+
+
+def same_but_for_borders(data, result, labels):
+    """A border row near two clusters may go to either, but noise is noise."""
+    ours = np.array(result["labels"])
+    index, same_noise = adjusted_rand_score(ours, labels), np.array_equal(ours < 0, labels < 0)
+    same = same_noise and ours.max() == labels.max() and index > 0.98
+    return Finding(f"ARI {index:.4f}, {'the same' if same_noise else 'other'} noise", same)
+
+
+def dbscan_race(rows, features, eps, peers):
+    return Race(
+        f"DBSCAN, {label(rows, features)}, eps {eps}",
+        partial(blobs, rows, features, K),
+        {"algorithm": {"name": "dbscan", "eps": eps, "min_samples": MIN_SAMPLES}},
+        {name: partial(peer, eps) for name, peer in peers.items()},
+        same_but_for_borders,
+        peer_seconds=30,
+    )
+
+
+def hdbscan_race(rows, features, size):
+    return Race(
+        f"HDBSCAN, {label(rows, features)}",
+        partial(blobs, rows, features, K),
+        {"algorithm": {"name": "hdbscan", "min_cluster_size": size, "min_samples": MIN_SAMPLES}},
+        {"fast_hdbscan": partial(fast_hdbscan_labels, size)},
+        same_labels(0.99),
+    )
+
+
+def dbscan_memory(covey):
+    dataset = covey.upload(blobs(1_000_000, 2, K))
+    algorithms = [{"name": "dbscan", "eps": eps} for eps in (0.001, 0.1, 100)]
+    peak = max(covey.peak_memory({"dataset": dataset, "algorithm": one, "metrics": []}) for one in algorithms)
+    return Finding(f"{peak / 1e6:.0f} MB at most, for eps 0.001 to 100 (target 1000)", peak < 1e9)
+
+
+def many_peaks(covey):
+    data, start = blobs(500_000, 2, K), time.perf_counter()
+    result = covey.cluster(data, {"name": "density_peaks", "k": K})
+    return Finding(f"{time.perf_counter() - start:.1f} s", result["n_clusters"] == K)
+
+
+def peaks_find_the_classes(name, covey):
+    table = np.loadtxt(covey.data_folder / "labelled" / f"sipu_{name}.csv", delimiter=",", skiprows=1)
+    points, classes = table[:, :-1], table[:, -1]
+    result = covey.cluster(points, {"name": "density_peaks", "k": len(set(classes))})
+    index = adjusted_rand_score(classes, result["labels"])
+    return Finding(f"ARI {index:.3f} (target 0.9)", index >= 0.9)
+
+
+DBSCAN_PEERS = {"scikit-learn": scikit_learn_dbscan, "dbscan": package_dbscan, "sklearnex": sklearnex_dbscan}
+CASES = [
+    dbscan_race(100_000, 8, 1.5, DBSCAN_PEERS),
+    # A radius that leaves some noise, and one so wide that the peer's grid has few cells.
+    *(dbscan_race(1_000_000, 2, eps, {"dbscan": package_dbscan}) for eps in (0.01, 0.1)),
+    Check("DBSCAN's peak memory, 1M x 2", dbscan_memory),
+    Race(
+        "OPTICS, 10k x 2",
+        partial(blobs, 10_000, 2, K),
+        {"algorithm": {"name": "optics", "min_cluster_size": 100}},
+        {"scikit-learn": lambda data: cluster.OPTICS(min_cluster_size=100).fit_predict(data)},
+        target=20,
+    ),
+    hdbscan_race(200_000, 2, 200),
+    hdbscan_race(30_000, 16, 50),
+    Race(
+        "density peaks, 10k x 2",
+        partial(blobs, 10_000, 2, K),
+        {"algorithm": {"name": "density_peaks", "k": K}},
+        {"pydpc": partial(pydpc_labels, K)},
+        same_labels(0.95),  # each side estimates dc for itself
+        target=10,
+    ),
+    Check("density peaks, 500k x 2 finishes", many_peaks),
+    *(
+        Check(f"density peaks on {name}", partial(peaks_find_the_classes, name), needs_data=True)
+        for name in ("aggregation", "d31")
+    ),
+]
