@@ -118,7 +118,7 @@ class Features:
         if self.is_quantity.all() and np.isfinite(values).all():
             return values.tolist()  # type: ignore[no-any-return]
         cells = values.astype(object)
-        for position in np.flatnonzero(self.mask("boolean")):
+        for position in np.flatnonzero(self.mask("boolean")).tolist():
             cells[:, position] = (values[:, position] >= 0.5).tolist()
         for position, feature in self.categories.items():
             codes = np.nan_to_num(values[:, position]).astype(np.int64)

@@ -7,10 +7,11 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
+from core.distances.blocks import pairwise
 from core.errors import CoveyError
 from core.preparation.statistics import quantiles
 from tests.core.in_process import Job, blobs, given, kmeans, refusal
-from tests.support import same_partition
+from tests.support import reference, same_partition
 
 SKEWED = np.random.default_rng(1).lognormal(size=(40, 3)) * [1, 30, 900]
 ONE = kmeans(1)
@@ -161,6 +162,16 @@ def test_blanks_dropped_or_kept():
     assert job.spec["preprocess"] == {"scale": "none", "missing": "keep"}
     assert job["centers"] == [[2, 2.5, "y"]]
     assert job.rows()["distance"][1] == pytest.approx((0 + 0.5 / 3) / 2)
+
+
+def test_gower_on_a_table_equals_daisy():
+    known = reference("gower_mixed")
+    columns = {name: [row[name] for row in known["rows"]] for name in known["columns"]}
+    job = Job(columns, given([0] * len(known["rows"])), distance="gower", features=list(columns))
+    kept = np.flatnonzero(np.array(job.labels) == 0)
+    expected = np.array(known["plan_nominal"]["distances"])[np.ix_(kept, kept)]
+    assert len(kept) >= len(known["rows"]) - 1
+    assert_allclose(pairwise(job.finished.fitted_rows.space), expected, atol=1e-12)
 
 
 def test_logs_shift_only_a_column_with_zeros():
