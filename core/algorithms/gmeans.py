@@ -16,7 +16,7 @@ from core.distances.names import FLAT_DISTANCES
 from core.distances.space import Space
 from core.kmeans.lloyd import Solution, lloyd
 from core.labels import canonical, group_rows
-from core.metrics.sampling import as_counts
+from core.metrics.sampling import counted
 from core.run import Run
 from core.schema import Output
 from core.threads import map_items
@@ -73,7 +73,7 @@ class GMeans(Algorithm):
         return 0.01 + shape.n_rows * (shape.n_features + 10) * 1e-7
 
     def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
-        space = Space(space.points, weights=None if space.weights is None else as_counts(space.weights))
+        space = counted(space)
         critical, labels = critical_value(self.alpha), np.zeros(len(space), np.int32)
         centers = means(space, labels, 1)[0]
         splits: list[GMeansSplit] = []

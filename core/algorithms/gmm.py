@@ -15,7 +15,7 @@ from core.distances.names import FLAT_DISTANCES
 from core.distances.space import Space
 from core.distances.tiles import to_tiles
 from core.labels import canonical
-from core.metrics.sampling import as_counts
+from core.metrics.sampling import counted
 from core.mixture import starts
 from core.mixture.em import EM, memberships, work_per_row
 from core.mixture.expectation import WIDTH, Densities
@@ -29,6 +29,7 @@ _FORMS = {"full": FULL, "diag": DIAG, "tied": TIED, "spherical": SPHERICAL}
 _JITTER = 1e-11
 _CHEAP_WORK = 10_000_000  # operations an iteration, up to which the default tries more than one start
 _SWEEP_BATCH = 6
+_MOST_TRACED_CELLS = 10_000_000
 
 
 class MixtureStart(Options):
@@ -52,7 +53,7 @@ class MixtureDetails(Output):
     n_iter: int
     converged: bool
     collapsed: list[int]
-    """The positions of the clusters whose variance in some direction is only the floor."""
+    """Positions of the clusters whose variance is only the floor in a direction in which the data varies."""
 
 
 class _Trial(NamedTuple):
@@ -107,9 +108,13 @@ class GaussianMixture(TakesK):
             if (self.n_init or 1) > 1:
                 self.refuse("Every start would be the same: leave n_init out.", "n_init")
         check_trace(self, self.trace, shape)
+        if self.trace and self.max_iter * self._parameter_cells(shape) > _MOST_TRACED_CELLS:
+            self.refuse(
+                "The trace could grow too large: lower max_iter, k or the number of features.", "trace"
+            )
 
     def memory(self, shape: Shape) -> float:
-        parameters = 8 * self.largest_k * shape.n_features * (shape.n_features if self._has_matrices else 1)
+        parameters = 8 * self._parameter_cells(shape)
         sums = min(32 * parameters, max(2 * parameters, 2**27))
         copies = 3 if self._start_count(shape) == 1 else 5
         return copies * 8 * shape.n_rows * shape.n_features + 100 * shape.n_rows + 10 * parameters + sums
@@ -123,7 +128,7 @@ class GaussianMixture(TakesK):
         return self._start_count(shape) * iterations * (self._work(shape) + factoring) * 6e-11
 
     def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
-        count = self._start_count(Shape.of(space))
+        space, count = counted(space), self._start_count(Shape.of(space))
         resolved = self.having(k=self.largest_k, n_init=None if self.finds_k() else count)
         constraints, varies = self._constraints(space)
 
@@ -144,8 +149,9 @@ class GaussianMixture(TakesK):
         if self.init != "kmeans" or (self.n_init or 1) > 1:
             yield from super().sweep(space, run, ks)
             return
+        space = counted(space)
         constraints, varies = self._constraints(space)
-        partitions = KMeans(tol=1e-4).sweep(Space(space.points, weights=space.weights), run, ks)
+        partitions = KMeans(tol=1e-4).sweep(space, run, ks)
 
         def from_partition(start: tuple[int, Fit]) -> Fit:
             (k, partition), quiet = start, run.quiet()
@@ -163,6 +169,9 @@ class GaussianMixture(TakesK):
     def _has_matrices(self) -> bool:
         return self.covariance in ("full", "tied")
 
+    def _parameter_cells(self, shape: Shape) -> int:
+        return self.largest_k * shape.n_features * (shape.n_features if self._has_matrices else 1)
+
     def _work(self, shape: Shape) -> int:
         return shape.n_rows * work_per_row(self.largest_k, shape.n_features, _FORMS[self.covariance])
 
@@ -177,13 +186,13 @@ class GaussianMixture(TakesK):
         return Constraints(_FORMS[self.covariance], np.full(len(floors), self.reg), 0.0), varies
 
     def _start(self, space: Space, constraints: Constraints, start: int, run: Run, frame: Frame) -> EM:
-        k, flat = self.fixed_k, Space(space.points, weights=space.weights)
+        k = self.fixed_k
         if not isinstance(self.init, MixtureStart):
             if self.init == "kmeans":
-                return EM(space, *starts.by_kmeans(flat, k, start, run), constraints)
-            return EM(space, *starts.around_random_rows(flat, k, run.rng(start)), constraints)
+                return EM(space, *starts.by_kmeans(space, k, start, run), constraints)
+            return EM(space, *starts.around_random_rows(space, k, run.rng(start)), constraints)
         centers = starting_points(self, self.init.means, "init/means", space, frame)
-        em = EM(space, *starts.around(flat, centers), constraints)
+        em = EM(space, *starts.around(space, centers), constraints)
         weights, covariances, densities, origins = em.mixture
         if self.init.covariances is None:
             covariances[:] = np.tensordot(weights, covariances, 1)
@@ -247,11 +256,12 @@ class GaussianMixture(TakesK):
         found, probabilities, log_likelihood = em.outcome
         labels, order = canonical(found)
         k, d = len(order), space.n_features
-        rows = len(space) if space.weights is None else float(as_counts(space.weights).sum())
-        log_likelihood *= 1.0 if space.weights is None else rows / float(space.weights.sum())
+        rows = len(space) if space.weights is None else float(space.weights.sum())
         triangle = d * (d + 1) // 2
         in_covariances = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
         parameters = k * d + k - 1 + in_covariances[self.covariance]
+        floored = em.floored_directions(varies)[order]
+        flat = em.flat_directions(varies) if floored.all() else 0.0
         details = MixtureDetails(
             weights=em.mixture.weights[order].tolist(),
             log_likelihood=log_likelihood,
@@ -259,9 +269,9 @@ class GaussianMixture(TakesK):
             aic=2 * parameters - 2 * log_likelihood,
             n_iter=em.n_iter,
             converged=em.converged,
-            collapsed=np.flatnonzero(em.floored_directions(varies)[order]).tolist(),
+            collapsed=np.flatnonzero(floored > flat).tolist(),
         )
-        self._warn(details, run)
+        self._warn(details, int(np.count_nonzero(floored)), run)
         densities = Densities(*(array[order] for array in em.mixture.densities))
         artifacts: dict[str, Any] = {"covariances": self._shown(em.covariances[order])}
         return Fit(
@@ -275,7 +285,7 @@ class GaussianMixture(TakesK):
             model=densities._asdict(),
         )
 
-    def _warn(self, details: MixtureDetails, run: Run) -> None:
+    def _warn(self, details: MixtureDetails, floored: int, run: Run) -> None:
         k = len(details.weights)
         if self.tol and not details.converged:
             run.warn("not_converged", f"EM had not settled after {self.max_iter} iterations: raise max_iter.")
@@ -284,10 +294,10 @@ class GaussianMixture(TakesK):
                 f"Only {k} of {self.fixed_k} components were likeliest for any row; the rest are dropped."
             )
             run.warn("fewer_clusters", message)
-        if details.collapsed:
+        if floored:
             run.warn(
                 "collapsed_component",
-                f"{len(details.collapsed)} of {k} components have no spread in some direction (equal values, "
+                f"{floored} of {k} components have no spread in some direction (equal values, "
                 "too few rows, or a feature that follows from others), so the variance floor sets their "
                 "likelihood. Lower k, or use a simpler covariance.",
             )

@@ -1,6 +1,7 @@
 """ISODATA: k-means that dissolves, splits and merges clusters as it goes."""
 
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Iterator, Sequence
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -8,24 +9,18 @@ from pydantic import Field
 from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Shape, TakesK
 from core.algorithms.checks import check_positions, check_trace, starting_points
 from core.algorithms.kmeans import KMeans, Positions
-from core.arrays import Floats, Labels, Mask, Points
-from core.centers import means
+from core.arrays import Floats, Mask
 from core.distances.blocks import nearest, pairwise
 from core.distances.names import FLAT_DISTANCES
 from core.distances.space import Space
-from core.jit import lean_kernel
+from core.isodata.clusters import Clusters
+from core.isodata.pilot import Pilot
 from core.kmeans.lloyd import lloyd
-from core.labels import canonical, cluster_count
-from core.metrics.ranking import rank_scores
-from core.metrics.sampling import as_counts, sample_of_all
+from core.labels import canonical
+from core.metrics.sampling import counted
 from core.run import Run
 from core.schema import Output
 from core.seeding import Seeding, seed_rows
-from core.threads import map_ranges, step_for
-
-_PILOT_ROWS = 3000
-_CLEAR_GAIN = 0.02  # in silhouette: what another count must gain over k to set the thresholds
-_GOOD_SILHOUETTE = 0.62  # above what slicing up one cluster can reach
 
 
 class IsodataRound(Output):
@@ -40,27 +35,6 @@ class IsodataDetails(Output):
     rounds: list[IsodataRound]
     n_iter: int
     converged: bool
-
-
-class _Clusters(NamedTuple):
-    labels: Labels
-    centers: Floats
-    sizes: Floats
-    deviations: Floats
-    """Clusters by features."""
-
-    @classmethod
-    def of(cls, space: Space, labels: Labels, k: int) -> "_Clusters":
-        (centers, sizes), weights = means(space, labels, k), space.row_weights
-
-        def add(start: int, stop: int) -> Floats:
-            sums = np.zeros_like(centers)
-            _add_squares(space.points[start:stop], labels[start:stop], weights[start:stop], centers, sums)
-            return sums
-
-        step = max(step_for(len(space), space.n_features), 16 * k)
-        squares = np.sum(map_ranges(add, len(space), step), axis=0)
-        return cls(labels, centers, sizes, np.sqrt(squares / sizes[:, None]))
 
 
 class Isodata(TakesK):
@@ -114,22 +88,21 @@ class Isodata(TakesK):
         return 0.03 + 4 * KMeans(k=2 * self.largest_k).seconds(shape)
 
     def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
-        flat = Space(space.points, weights=None if space.weights is None else as_counts(space.weights))
-        resolved = self.having(k=self.largest_k)._with_thresholds(flat, run.part(0, 0.2))
-        return resolved._iterate(flat, run.part(0.2, 1), frame)
+        space, k = counted(space), self.largest_k
+        return self._resolved(k, Pilot(space, k, run))._iterate(space, run.part(0.2, 1), frame)
 
-    def _with_thresholds(self, space: Space, run: Run) -> Self:
-        """The defaults leave the pilot's clusters alone, but split unions of them and merge parts of them."""
-        defaults: dict[str, Any] = {"max_merges": self.fixed_k}
-        if None in (self.min_size, self.max_std, self.min_distance):
-            pilot = _pilot(space, self.fixed_k, run)
-            gaps = pairwise(Space(pilot.centers))
-            defaults |= {
-                "min_size": max(int(min(pilot.sizes.min() / 2, pilot.sizes.mean() / 10)), 1),
-                "max_std": 1.2 * float(pilot.deviations.max()),
-                "min_distance": 0.75 * float(gaps[gaps > 0].min()) if gaps.any() else 0.0,
-            }
-        return self.having(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
+    def sweep(self, space: Space, run: Run, ks: Sequence[int]) -> Iterator[Fit]:
+        space = counted(space)
+        pilot = Pilot(space, ks[-1], run)
+        for k in ks:
+            yield self._resolved(k, pilot)._iterate(space, run.quiet(), IDENTITY)
+
+    def _resolved(self, k: int, pilot: Pilot) -> Self:
+        needs_pilot = None in (self.min_size, self.max_std, self.min_distance)
+        defaults = {"max_merges": k, **(pilot.thresholds(k) if needs_pilot else {})}
+        return self.having(
+            k=k, **{name: value for name, value in defaults.items() if getattr(self, name) is None}
+        )
 
     def _iterate(self, space: Space, run: Run, frame: Frame) -> Fit:
         k, centers = self.fixed_k, self._starting_centers(space, run, frame)
@@ -174,7 +147,7 @@ class Isodata(TakesK):
             return space.points[seed_rows(space, self.fixed_k, self.init, run.rng())]
         return starting_points(self, self.init, "init", space, frame)
 
-    def _assign(self, space: Space, centers: Floats) -> tuple[_Clusters, int]:
+    def _assign(self, space: Space, centers: Floats) -> tuple[Clusters, int]:
         """Each row goes to its nearest center, once those with too few are dissolved. Also, how many were."""
         labels = nearest(space.with_points(centers), space.points)[0]
         sizes = np.bincount(labels, space.weights, len(centers))
@@ -182,9 +155,9 @@ class Isodata(TakesK):
         kept[sizes.argmax()] = True
         if not kept.all():
             labels = nearest(space.with_points(centers[kept]), space.points)[0]
-        return _Clusters.of(space, labels, int(kept.sum())), int((~kept).sum())
+        return Clusters.of(space, labels, int(kept.sum())), int((~kept).sum())
 
-    def _too_wide(self, clusters: _Clusters) -> Mask:
+    def _too_wide(self, clusters: Clusters) -> Mask:
         # Rounding leaves copies of one row a hair from their mean.
         limits = np.maximum(self.max_std or 0.0, 1e-14 * np.abs(clusters.centers))
         return np.asarray(
@@ -204,7 +177,7 @@ class Isodata(TakesK):
         return pairs[: self.max_merges]
 
 
-def _split(clusters: _Clusters, wide: Mask) -> Floats:
+def _split(clusters: Clusters, wide: Mask) -> Floats:
     """Each wide cluster's center becomes two, a deviation to either side along its widest feature."""
     rows, axes = np.flatnonzero(wide), clusters.deviations[wide].argmax(axis=1)
     shifts = np.zeros_like(clusters.centers)
@@ -212,52 +185,8 @@ def _split(clusters: _Clusters, wide: Mask) -> Floats:
     return np.vstack([clusters.centers - shifts, (clusters.centers + shifts)[wide]])
 
 
-def _merged(clusters: _Clusters, pairs: list[tuple[int, int]]) -> Floats:
+def _merged(clusters: Clusters, pairs: list[tuple[int, int]]) -> Floats:
     centers, sizes = clusters.centers.copy(), clusters.sizes
     for first, second in pairs:
         centers[first] += (centers[second] - centers[first]) * sizes[second] / (sizes[first] + sizes[second])
     return np.delete(centers, [second for _, second in pairs], axis=0)
-
-
-def _pilot(space: Space, k: int, run: Run) -> _Clusters:
-    """k-means on a sample, with k clusters unless another count has a clearly better silhouette."""
-    sample = sample_of_all(space, max(_PILOT_ROWS, 20 * k), run).space
-    most = sample.distinct_rows(2 * k if k > 1 else 1)
-    if most <= k:
-        return _Clusters.of(sample, KMeans(k=most).fit(sample, run.quiet()).labels, most)
-    labelings: dict[int, Labels] = {}
-    scores: dict[int, float] = {}
-
-    def try_counts(counts: Floats) -> None:
-        if new := sorted({round(count) for count in counts.tolist()} - set(scores)):
-            found = [fit.labels for fit in KMeans(tol=1e-4).sweep(sample, run, new)]
-            ranking = rank_scores(sample, found, "silhouette", run, _PILOT_ROWS)
-            labelings.update(zip(new, found, strict=True))
-            scores.update(zip(new, np.nan_to_num(ranking.scores, nan=-1.0), strict=True))
-
-    def best_count() -> int:
-        def merit(count: int) -> float:
-            return scores[count] + _CLEAR_GAIN * (count == k)
-
-        near = max((count for count in scores if 2 * count >= k), key=merit)
-        for count in sorted((count for count in scores if 2 * count < k), reverse=True):
-            if scores[count] < merit(near):
-                break
-            near = count
-        # A far coarser grouping is not what was asked for, unless there is no good one near k.
-        overall = max(scores, key=merit)
-        return overall if scores[near] < min(_GOOD_SILHOUETTE, scores[overall] - 5 * _CLEAR_GAIN) else near
-
-    try_counts(np.append(np.geomspace(max(most // 12, 1), most, 12 if k < 100 else 5), k))
-    if k < 100:
-        try_counts(np.linspace(max(best_count() / 1.25, 1), min(best_count() * 1.25, most), 12))
-    labels = labelings[best_count()]
-    return _Clusters.of(sample, labels, cluster_count(labels))
-
-
-@lean_kernel
-def _add_squares(points: Points, labels: Labels, weights: Floats, centers: Floats, sums: Floats) -> None:
-    for row in range(len(points)):
-        point, center, total = points[row], centers[labels[row]], sums[labels[row]]
-        for feature in range(len(point)):
-            total[feature] += weights[row] * (point[feature] - center[feature]) ** 2

@@ -117,7 +117,9 @@ class Streamed:
         losses, swaps = np.empty(len(service.medoids)), log[0]
         for first in range(0, len(candidates), _TRIED_TOGETHER):
             group, before = candidates[first : first + _TRIED_TOGETHER], log[0]
-            for candidate, distances in zip(group, _measure(self._targets, self.space.points[group]), strict=True):
+            for candidate, distances in zip(
+                group, _measure(self._targets, self.space.points[group]), strict=True
+            ):
                 try_swap(service, candidate, distances, losses, log)
             if log[0] == before:
                 break

@@ -73,10 +73,12 @@ class Evaluation:
         except Undefined as reason:
             self.note(name, f"Undefined: {reason}.")
             return
+        except (ArithmeticError, np.linalg.LinAlgError):
+            value = math.nan
         if math.isfinite(value):
             self.metrics[name] = value
         else:
-            overflow = "Undefined: the values are too large to compute it."
+            overflow = "Undefined: the values are too large or too small to compute it."
             self.note(name, _WHY_INFINITE.get(name, overflow) if math.isinf(value) else overflow)
 
 

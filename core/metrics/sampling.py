@@ -20,6 +20,11 @@ def as_counts(weights: Floats) -> Floats:
     return weights * (rows / total) if 0 < total < rows else weights
 
 
+def counted(space: Space) -> Space:
+    """The same points under the Euclidean distance, with their weights as counts."""
+    return Space(space.points, weights=None if space.weights is None else as_counts(space.weights))
+
+
 @dataclass(frozen=True)
 class Sample:
     """Rows sorted by stratum: stratum s is `rows[starts[s]:starts[s + 1]]`, and none is empty."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Array, Floats, Indices, Labels, Points
+from core.arrays import Array, Floats, Indices, Labels, Mask, Points
 from core.distances.space import Space
 from core.distances.tiles import to_tiles
 from core.errors import CoveyError
@@ -126,9 +126,22 @@ class EM:
         shares = weights[components] / weights[components].sum()
         self.mixture = Mixture(shares, covariances[components], kept, origins[components])
 
-    def floored_directions(self, varies: Array) -> Floats:
+    def floored_directions(self, varies: Mask) -> Floats:
         """By component: in how many directions of the features that vary the floor is all of its variance."""
-        whiteners, covariances = self.mixture.densities.whiteners, self.mixture.covariances
+        return self._floored(self.mixture.densities.whiteners, self.mixture.covariances, varies)
+
+    def flat_directions(self, varies: Mask) -> float:
+        """The same for the mixture as a whole, which is flat where one feature follows from others."""
+        weights, covariances, densities, _ = self.mixture
+        if covariances.shape[1] == 1:
+            return 0.0
+        pooled = np.tensordot(weights, self.covariances, 1)
+        offsets = (densities.means - weights @ densities.means) * np.sqrt(weights)[:, None]
+        # The total covariance's factor, without forming it: groups far apart would cost it all its digits.
+        factor = np.linalg.qr(np.vstack([np.linalg.cholesky(pooled).T, offsets]), mode="r")
+        return float(self._floored(np.linalg.inv(factor).T[None], pooled[None], varies)[0])
+
+    def _floored(self, whiteners: Floats, covariances: Floats, varies: Mask) -> Floats:
         precisions = np.einsum("cij,cij->cj", whiteners, whiteners)
         variances = covariances[:, 0] if covariances.shape[1] == 1 else covariances.diagonal(0, 1, 2)
         added = self.constraints.floors + self.constraints.jitter * variances

@@ -105,6 +105,14 @@ def test_a_constant_feature_changes_nothing():
     assert warnings == []
 
 
+@pytest.mark.parametrize("form", ["full", "tied"])
+def test_a_feature_that_follows_from_others_is_warned_of_but_blamed_on_no_component(form):
+    points = blobs(200, 2, 3)
+    fit, warnings = fitted(np.column_stack([points, points @ [2, 3]]), k=3, covariance=form)
+    assert same_partition(fit.labels, fitted(points, k=3, covariance=form)[0].labels)
+    assert (warnings, fit.details.collapsed) == (["collapsed_component"], [])
+
+
 @pytest.mark.parametrize(("rows", "k"), [([[1, 2]], 1), ([0, 1, 5], 3), (np.eye(4, 30), 2)])
 def test_the_smallest_inputs(rows, k):
     fit, _ = fitted(rows, k=k)

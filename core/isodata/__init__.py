@@ -1,0 +1,1 @@
+"""What ISODATA measures of its clusters, and where its default thresholds come from."""
