@@ -77,8 +77,6 @@ if __name__ == "__main__":
         promptness(covey.api)
         started = time.perf_counter()
         answered = asyncio.run(count_answered(covey.settings["port"], arguments.waiters))
-        print(
-            f"{answered} of {arguments.waiters} waiters answered in {time.perf_counter() - started:.1f} s"
-        )
+        print(f"{answered} of {arguments.waiters} waiters answered in {time.perf_counter() - started:.1f} s")
         memory_over_jobs(covey, arguments.jobs)
     raise SystemExit(answered < arguments.waiters)

@@ -97,7 +97,9 @@ def run_gateway(settings: Settings, redis_url: str) -> None:
     )
     server = _Server(config)
     server.gateway = gateway
-    gc.freeze()  # parsing a large body sets off collections, which need not visit the libraries
+    # By default, half the time of parsing a large body would go on garbage collection.
+    gc.freeze()
+    gc.set_threshold(50_000)
     server.run()
 
 

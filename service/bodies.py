@@ -5,12 +5,11 @@ import gzip
 import shutil
 import zlib
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile, SpooledTemporaryFile
 from typing import IO, Any, TypeVar
 
-import orjson
 from anyio import to_thread
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
@@ -21,9 +20,12 @@ from starlette.types import Message
 from core.errors import CoveyError
 from service.context import SMALL_BODY_BYTES, Call
 from service.problems import InvalidRequest
+from service.readers import Limits
 
 Model = TypeVar("Model", bound=BaseModel)
 Value = TypeVar("Value")
+
+_BYTES_PER_VALUE = 40  # once parsed: `[[],[],...]` grows some thirty times
 
 
 def _too_large(limit: int, cure: str) -> CoveyError:
@@ -60,7 +62,7 @@ async def with_json(call: Call, use: Callable[[dict[str, Any]], Value]) -> Value
             text = _unzipped(body, limit + 1) if is_zipped else body.read()
             if len(text) > limit:
                 raise _too_large(limit, cure)
-            parsed = _parsed(text)
+            parsed = _parsed(text, call.gateway.limits)
             if not isinstance(parsed, dict):
                 raise CoveyError(
                     "invalid_request", 'The body must be a JSON object, such as {"data": [...]}.'
@@ -80,11 +82,11 @@ def _unzipped(body: IO[bytes], at_most: int) -> bytes:
         ) from error
 
 
-def _parsed(text: bytes) -> Any:
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(text)
-    try:  # slower, but it takes the NaN that Python writes, so that a refusal can name the row
-        return from_json(text.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
+def _parsed(text: bytes, limits: Limits) -> Any:
+    if _BYTES_PER_VALUE * len(text) > limits.max_bytes:
+        limits.check_bytes(_BYTES_PER_VALUE * sum(map(text.count, (b",", b"[", b"{"))))
+    try:  # this parser takes the NaN that Python writes, so that a refusal can name the row
+        return from_json(text.removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
         raise CoveyError("invalid_json", f"The body is not valid JSON: {error}.") from None
 

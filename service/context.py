@@ -33,14 +33,26 @@ class ModelCache:
 
     @contextmanager
     def open(self, job: Record) -> Iterator[Finished]:
-        finished, _ = self._entries.get(job.id) or (job.finished(), 0)
-        yield finished
+        with self._lock:  # requests at the same time share what is loaded
+            finished, _ = self._entries.setdefault(job.id, (job.finished(), 0))
+        try:
+            yield finished
+        finally:
+            self._account_for(job.id, finished)
+
+    def _account_for(self, job_id: str, finished: Finished) -> None:
         size = finished.nbytes + (64 << 10)  # it loads lazily, and the objects around its arrays count too
         with self._lock:
-            self._bytes += size - self._entries.pop(job.id, (finished, 0))[1]
-            self._entries[job.id] = finished, size
+            self._bytes -= self._entries.pop(job_id, (finished, 0))[1]
+            if size <= self._max_bytes:
+                self._entries[job_id] = finished, size
+                self._bytes += size
             while self._bytes > self._max_bytes:
                 self._bytes -= self._entries.popitem(last=False)[1][1]
+
+    def forget(self, job: Record) -> None:
+        with self._lock:
+            self._bytes -= self._entries.pop(job.id, (None, 0))[1]
 
 
 class Gateway:

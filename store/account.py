@@ -111,7 +111,7 @@ class Account:
                 blobs=blobs | {name: {"id": blob_id} for name, blob_id in job.holds.items()},
                 uses=[record.key for record in job.uses],
                 queue=job.queue,
-                timeout=job.timeout_seconds,
+                timeout=f"{job.timeout_seconds:.15g}",
                 ttl=job.ttl_seconds,
                 promised=job.result_bytes,
                 quota=self.quota,

@@ -13,15 +13,17 @@ from store.blobs import staged
 from store.database import Database, new_id
 from store.records import Record, record_key
 
-LEASE_SECONDS = 8
-"""A running job that nobody has vouched for in this time is queued again."""
+# A running job that nobody vouches for within its lease, nor in the grace that follows, is queued again.
+LEASE_SECONDS = 5
+GRACE_SECONDS = 1.5
+QUICK_LIMIT_SECONDS = 10  # a job this slow was misjudged: it starts again on the main queue
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A method that returns False has changed nothing: the job is no longer this attempt's."""
+    """A method returns False if the job is no longer this attempt's."""
 
     database: Database
     job_id: str
@@ -36,7 +38,8 @@ class Attempt:
 
     def beat(self, stage: str, fraction: float) -> bool:
         """Vouch for the attempt and record its progress. A job past its deadline fails here."""
-        return bool(self._call("beat", stage=stage, fraction=fraction, lease=LEASE_SECONDS))
+        times = {"lease": LEASE_SECONDS, "quick_limit": QUICK_LIMIT_SECONDS}
+        return bool(self._call("beat", stage=stage, fraction=fraction, **times))
 
     def succeed(self, owner: str, about: dict[str, Any], packs: Mapping[str, Packed]) -> bool:
         with staged(self.database, owner, packs) as blobs:
@@ -67,5 +70,5 @@ def read_job(database: Database, job_id: str) -> Record:
 
 def reconcile(database: Database) -> None:
     """Requeue what dead workers held or RQ lost, and remove what has expired. Safe at any time."""
-    for job_id in database.call("reconcile"):
+    for job_id in database.call("reconcile", grace=GRACE_SECONDS):
         log.warning("job requeued: its worker fell silent", extra={"job_id": job_id.decode()})

@@ -25,7 +25,9 @@ def check(client):
     assert [cluster.size for cluster in job.result.clusters] == [3, 2]
     assert "<html" in get_report.sync(job.id, client=client)
     assert get_rows.sync(job.id, client=client).items[4]["cluster"] == 1
-    refusal = submit_job.sync(client=client, body=JobRequest(data=points, algorithm=KMeans(name="kmeans", k=9)))
+    refusal = submit_job.sync(
+        client=client, body=JobRequest(data=points, algorithm=KMeans(name="kmeans", k=9))
+    )
     assert isinstance(refusal, Problem) and refusal.code == "too_few_rows", refusal
 
 

@@ -86,6 +86,9 @@ class Api(httpx.Client):
             np.save(file := io.BytesIO(), content)
             content, media_type = file.getvalue(), "application/x-npy"
         content = content.read_bytes() if isinstance(content, Path) else content
+        content = (
+            io.BytesIO(content) if isinstance(content, bytes) else content
+        )  # httpx is slow with long bytes
         return self.post(
             "/v1/datasets", content=content, headers={"Content-Type": media_type}, params=options
         )

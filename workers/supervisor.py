@@ -113,8 +113,8 @@ class Supervisor:
     def _upkeep(self) -> None:
         if time.monotonic() < self._upkeep_due:
             return
+        reconcile(self._database)  # first, since it makes room in a full Redis
+        census.forget_dead_workers(self._database)
         for child in self._children:
             census.vouch_for(child.runner, self._memory_bytes)
-        census.forget_dead_workers(self._database)
-        reconcile(self._database)
         self._upkeep_due = time.monotonic() + _UPKEEP_SECONDS

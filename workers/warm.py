@@ -13,6 +13,7 @@ from pathlib import Path
 import numba
 from filelock import FileLock
 from llvmlite.binding import get_host_cpu_name
+from numba.core.dispatcher import Dispatcher
 
 import core
 from core.jit import CACHE_FOLDER
@@ -26,14 +27,24 @@ log = logging.getLogger(__name__)
 
 
 def warm() -> None:
+    """The first start lists the kernels that jobs call, so that later ones load them without running jobs."""
     CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
-    compiled = CACHE_FOLDER / f"compiled-{_version()}"
+    listing, kernels = CACHE_FOLDER / f"compiled-{_version()}.txt", _kernels()
     with FileLock(CACHE_FOLDER / "compiling.lock"):
-        if not compiled.exists():
+        if not listing.exists():
             _compile()
-            compiled.touch()
-    for position in range(len(steps())):
-        _run_step(position)
+            for position in range(len(steps())):
+                _run_step(position)
+            listing.write_text("\n".join(name for name, kernel in kernels.items() if kernel.signatures))
+    for name in listing.read_text().split():
+        for signature, *_ in kernels[name]._cache._cache_file._load_index():
+            kernels[name].compile(signature)
+
+
+def _kernels() -> dict[str, Dispatcher]:
+    modules = [module for name, module in sys.modules.items() if name.startswith("core.")]
+    found = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
+    return {f"{kernel.__module__}.{kernel.__name__}": kernel for kernel in found}
 
 
 def _version() -> str:

@@ -96,7 +96,9 @@ async def get_job(
 @router.delete("/{id}", status_code=204)
 def delete_job(call: Caller, id: str) -> None:
     """Cancel the job, and remove all that it stored."""
-    call.account.delete(call.account.get("job", id))
+    job = call.account.get("job", id)
+    call.account.delete(job)
+    call.gateway.models.forget(job)
 
 
 @router.post("/{id}/cancel", response_model=Job)

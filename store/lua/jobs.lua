@@ -57,7 +57,7 @@ local function move(id, token, status, ...)
   if not job.status or FINAL[job.status] or job.token ~= token then return false end
   if job.status == 'queued' then unqueue(id, job.queue) end
   redis.call('ZREM', LEASES, id)
-  redis.call('HDEL', key, 'token', 'stage', 'fraction')
+  redis.call('HDEL', key, 'token', 'stage', 'fraction', 'suspect')
   redis.call('HSET', key, 'status', status, ...)
   if status == 'queued' then enqueue(id, job.queue, 'LPUSH') end
   if FINAL[status] then
@@ -125,14 +125,19 @@ end
 -- Whether the attempt may go on. If so, its lease and its progress are renewed.
 function operations.beat(call)
   if not holds(call) then return false end
-  local job = read(job_key(call.id), 'started', 'timeout', 'parts', 'fraction')
+  local job = read(job_key(call.id), 'started', 'timeout', 'queue', 'parts', 'fraction')
   if job.timeout and now > job.started + job.timeout * SECOND then
     local detail = 'The job ran past its limit of ' .. job.timeout .. ' seconds. '
     return not fail(call.id, call.token, 'timeout', detail .. 'Raise timeout_seconds, or use fewer rows.')
   end
+  if job.queue == 'quick' and now > job.started + call.quick_limit * SECOND then
+    redis.call('HSET', job_key(call.id), 'queue', 'main')
+    return not move(call.id, call.token, 'queued')
+  end
   local fraction = math.max(call.fraction, tonumber(job.fraction or 0))
   if job.parts then fraction = math.max(fraction, 0.9 * share_of_parts_done(call.id, job.parts)) end
   redis.call('HSET', job_key(call.id), 'stage', call.stage, 'fraction', fraction)
+  redis.call('HDEL', job_key(call.id), 'suspect')
   redis.call('ZADD', LEASES, after(call.lease), call.id)
   return true
 end
@@ -196,9 +201,16 @@ local function restore_queue(queue, keys)
 end
 
 -- Mends all that a killed process can leave behind, and removes what has expired.
-function operations.reconcile()
-  local abandoned = overdue(LEASES)
-  for _, id in ipairs(abandoned) do move(id, redis.call('HGET', job_key(id), 'token'), 'queued') end
+function operations.reconcile(call)
+  local abandoned = {}
+  for _, id in ipairs(overdue(LEASES)) do
+    -- Every lease is overdue after an outage, so a worker first gets a moment to speak up.
+    if redis.call('HSETNX', job_key(id), 'suspect', 1) == 1 then
+      redis.call('ZADD', LEASES, after(call.grace), id)
+    elseif move(id, redis.call('HGET', job_key(id), 'token'), 'queued') then
+      table.insert(abandoned, id)
+    end
+  end
   for queue, keys in pairs(RQ.queues) do restore_queue(queue, keys) end
   for _, key in ipairs(overdue(EXPIRY)) do erase(key:match('^covey:(%a+):(.*)')) end
   operations.leave_blobs({ids = overdue(PENDING)})

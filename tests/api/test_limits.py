@@ -62,6 +62,7 @@ def test_bodies_rows_columns_and_nesting(clients):
     assert "200,000 rows" in too_large(api.post_file(np.zeros((200_001, 1))))
     assert "200,000 rows" in too_large(api.post_job(data=[1] * 200_001))
     assert "51 columns" in too_large(api.post_job(data=np.ones((2, 51))))
+    assert "20,000,000 bytes" in too_large(api.post_job(data=[[]] * 400_000))
     nested = json.loads('{"a":' * 30 + "1" + "}" * 30)
     assert "nest" in expect(api.post_job(data=[nested]), 413, 422)["detail"]
 

@@ -39,8 +39,8 @@ def account(database):
     return Account(database, "ann", Quota(10**9, 10**9, 100, 100))
 
 
-def submit(account):
-    return account.submit(NewJob({}, "main", 60, None, 1000, Table.of_matrix(np.eye(2))), None)
+def submit(account, queue="main"):
+    return account.submit(NewJob({}, queue, 60, None, 1000, Table.of_matrix(np.eye(2))), None)
 
 
 def keys(database):
@@ -66,7 +66,12 @@ def test_a_job_starts_once_and_ends_once(database, account):
 def test_an_attempt_whose_lease_ran_out_can_change_nothing(database, account, monkeypatch):
     job = submit(account)
     monkeypatch.setattr(attempts, "LEASE_SECONDS", 0)
+    monkeypatch.setattr(attempts, "GRACE_SECONDS", 0)
     stale, _ = Attempt.start(database, job.id)
+    for _ in range(2):
+        reconcile(database)
+        assert stale.beat("fit", 0.1)  # within the grace
+    reconcile(database)
     reconcile(database)
     fresh, _ = Attempt.start(database, job.id)
     assert not stale.beat("fit", 0.5)
@@ -75,6 +80,14 @@ def test_an_attempt_whose_lease_ran_out_can_change_nothing(database, account, mo
     account.delete(job)
     assert not fresh.succeed("ann", {}, LARGE)
     assert keys(database) == set()
+
+
+def test_a_slow_job_is_moved_out_of_the_quick_queue(database, account, monkeypatch):
+    monkeypatch.setattr(attempts, "QUICK_LIMIT_SECONDS", 0)
+    job = submit(account, "quick")
+    assert not Attempt.start(database, job.id)[0].beat("fit", 0.1)
+    assert (database.queues["quick"].job_ids, database.queues["main"].job_ids) == ([], [job.id])
+    assert Attempt.start(database, job.id)[0].beat("fit", 0.1)
 
 
 @pytest.mark.parametrize("loss", ["taken by a worker that died", "emptied"])
