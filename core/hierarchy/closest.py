@@ -64,12 +64,12 @@ def merge_closest(centroids: Floats, weights: Floats, ward: bool, run: Run) -> E
             nearest_versions=np.zeros(size, np.int64),
             heap=np.empty(size, np.int64),
         )
-        if (lightnesses[:size] == lightnesses[0]).all():
+        if ward:
+            map_ranges(partial(_search_stretch, index.tree, clusters), size, step_for(size, 2000))
+        else:
             # The plain nearest neighbours, which the index finds much sooner in many features.
             positions, squares = neighbour_lists(index, 1, run.quiet())
-            clusters.nearest[:], clusters.costs[:] = positions[:, 0], squares[:, 0] / (2 * lightnesses[0])
-        else:
-            map_ranges(partial(_search_stretch, index.tree, clusters), size, step_for(size, 2000))
+            clusters.nearest[:], clusters.costs[:] = positions[:, 0], squares[:, 0] / 2
         clusters.heap[:] = np.argsort(clusters.costs)
         first, stack = n_rows - size, np.empty(_STACK, np.int64)
         last = first + (size // 2 if size >= _REBUILT_FROM else size - 1)
