@@ -83,6 +83,7 @@ def plan_fit(spec: JobSpec, profile: Profile) -> Plan:
     logged = _logged(spec, features, profile)
     checks.check_cells(features, profile, distance.name, missing, logged)
     _check_features(spec, features, profile, distance.name, scale, logged)
+    _check_starts(spec, features, profile.n_rows)
     metrics = _metrics(spec, distance.name, has_distances=not similarities)
     if isinstance(distance, Haversine):
         distance = distance.model_copy(
@@ -232,11 +233,20 @@ def _check_features(
     is_untouched = scale == "none" and not (logged or spec.preprocess.pca or spec.preprocess.outliers)
     if distance == "cosine" and is_untouched and not features.categories:
         checks.check_directions(features, profile)
-    for _, algorithm in _algorithms(spec.algorithm):
+
+
+def _check_starts(spec: JobSpec, features: Features, n_rows: int) -> None:
+    """An `init` that lists positions, or row numbers."""
+    for place, algorithm in _algorithms(spec.algorithm):
         init = getattr(algorithm, "init", None)
-        positions = getattr(init, "means", init)
-        if isinstance(positions, list) and positions and isinstance(positions[0], list):
-            check_positions(features, len(positions[0]))
+        starts = getattr(init, "means", init)
+        if not isinstance(starts, list) or not starts:
+            continue
+        if isinstance(starts[0], list):
+            check_positions(features, len(starts[0]))
+        elif max(starts) >= n_rows:
+            detail = f"init names row {max(starts)}, but the last row is {n_rows - 1}. Rows count from 0."
+            raise CoveyError("invalid_request", detail, f"{place}/init")
 
 
 def _metrics(spec: JobSpec, distance: DistanceName, has_distances: bool) -> list[MetricName]:

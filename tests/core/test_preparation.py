@@ -321,6 +321,7 @@ DBSCAN = {"name": "dbscan", "eps": 1}
         (PAIR, {"ids": [1, 2, 3], "id_column": "c"}, "unsupported_combination", "not both"),
         (PAIR, {"algorithm": kmeans(1, init=[[1, 2, 3]])}, "unsupported_combination", "level"),
         ([[1, 2], [3, 4]], {"algorithm": kmeans(1, init=[[1]])}, "unsupported_combination", "needs 2 values"),
+        (PAIR, {"algorithm": {"name": "kmedoids", "init": [3]}}, "invalid_request", "last row is 2"),
         (PAIR, {"algorithm": kmeans(4)}, "too_few_rows", "k is 4"),
     ],
 )
