@@ -5,7 +5,7 @@ Moulavi, Jaskowiak, Campello, Zimek and Sander, Density-based clustering validat
 
 import numpy as np
 
-from core.arrays import Floats, Labels, Mask
+from core.arrays import Floats, Indices, Labels, Mask
 from core.distances.blocks import Targets
 from core.distances.space import Space
 from core.distances.tiles import expand, expanded
@@ -35,7 +35,7 @@ def dbcv(space: Space, labels: Labels) -> float:
     for members in clusters:
         cores[members] = roughly_reduced(space.measure, _all_points_core_distances(space.take(members)))
 
-    def sparseness_of(members: Labels) -> float:
+    def sparseness_of(members: Indices) -> float:
         sparseness, is_inner[members] = _inner_tree(space.take(members), cores[members])
         return sparseness
 
