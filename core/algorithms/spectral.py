@@ -16,7 +16,8 @@ from core.similarity import graphs
 from core.similarity.eigen import Eigenpairs, block_width
 from core.similarity.embedding import Laplacian, Spectrum
 
-_LARGEST_GAP_K = 20  # unless the graph has more components
+_LARGEST_GAP_K = 20
+_MOST_COMPONENTS = 100  # an omitted k follows the components this far
 
 
 class SpectralDetails(Output):
@@ -149,28 +150,30 @@ class Spectral(TakesK):
         return resolved, Spectrum(graph, self.laplacian, max(largest_k, self.n_vectors or 1), has_distances)
 
     def _weighted_graph(self, space: Space, run: Run) -> tuple[Self, graphs.Graph]:
+        resolved, near = self.having(weights=self.weights or "gaussian"), None
         is_knn = self.graph in ("knn", "mutual_knn")
-        n_neighbors, radii = self.n_neighbors or min(max(len(space) // 3 - 1, 2), 10), np.ones(len(space))
         if self._needs_neighbours():
-            graph, radii, spacing = graphs.neighbourhoods(space, n_neighbors, run if is_knn else run.quiet())
-        positive = radii[radii > 0] if radii.any() else np.ones(1)
-        typical, eps, sigma, widths = float(np.median(positive)), None, None, None
-        if self.graph == "epsilon":
-            eps = self.eps or float(np.quantile(positive, 0.95, method="higher"))
-        if not is_knn:
-            radii = radii[graph.node_of_row] if self._needs_neighbours() else radii
-            graph = graphs.radius_graph(space, eps or np.inf, run)
-        if self.weights != "binary":
-            sigma = self.sigma or max(typical / 4, 0.8 * spacing)
-            widths = sigma * np.maximum(radii / typical if self._is_adaptive else 0 * radii, 1)
+            n_neighbors = self.n_neighbors or min(max(len(space) // 3 - 1, 2), 10, len(space) - 1)
+            near = graphs.neighbourhoods(space, n_neighbors, run if is_knn else run.quiet())
+            resolved = resolved.having(n_neighbors=n_neighbors or None)._with_lengths(near)
+        graph = near.graph if near and is_knn else graphs.radius_graph(space, resolved.eps or np.inf, run)
+        widths = None
+        if resolved.sigma:
+            resolved = resolved.having(adaptive=self._is_adaptive)
+            widths = np.full(len(graph.nodes), resolved.sigma)
+            if near and self._is_adaptive:
+                radii = near.radii if is_knn else near.radii[near.graph.node_of_row]
+                widths *= np.maximum(radii / near.radius(0.5), 1)
         graphs.weigh(graph.edges, widths)
         if is_knn:
             either_or_both = graph.edges.maximum if self.graph == "knn" else graph.edges.minimum
             graph = graph._replace(edges=either_or_both(graph.edges.T))
-        adaptive = None if sigma is None else self._is_adaptive
-        resolved = self.having(eps=eps, weights=self.weights or "gaussian", sigma=sigma, adaptive=adaptive)
-        listed = min(n_neighbors, len(space) - 1) if resolved._needs_neighbours() else 0
-        return resolved.having(n_neighbors=listed or None), graph
+        return resolved if resolved._needs_neighbours() else resolved.having(n_neighbors=None), graph
+
+    def _with_lengths(self, near: graphs.Neighbourhoods) -> Self:
+        eps = self.eps or near.radius(0.95) if self.graph == "epsilon" else None
+        sigma = self.sigma or max(near.radius(0.5) / 4, 0.8 * near.spacing)
+        return self.having(eps=eps, sigma=None if self.weights == "binary" else sigma)
 
     def _cluster(
         self,
@@ -206,7 +209,7 @@ def _eigengap(spectrum: Spectrum, run: Run) -> tuple[int, list[float]]:
     count = min(spectrum.nodes.distinct_rows(_LARGEST_GAP_K) + 1, len(spectrum.nodes))
     values = spectrum.eigenvalues(spectrum.eigenpairs(count, run), count)
     if count <= max(spectrum.n_parts, 2) or not values.any():
-        return spectrum.n_parts, values.tolist()
+        return min(spectrum.n_parts, _MOST_COMPONENTS), values.tolist()
     jumps = np.diff(np.log(values + 1e-3 * values[-1]))
     least = max(spectrum.n_parts, 2)
     return int(jumps[least - 1 :].argmax()) + least, values.tolist()

@@ -20,18 +20,21 @@ class Edges(NamedTuple):
         return cls(np.empty(n_rows - 1, np.int64), np.empty(n_rows - 1, np.int64), np.empty(n_rows - 1))
 
     def take(self, order: Indices) -> "Edges":
-        first, second = (kernel_ready(ends[order], np.int64) for ends in (self.first, self.second))
-        return Edges(first, second, self.heights[order])
+        first, second, heights = (values.take(order) for values in self)
+        return Edges(
+            kernel_ready(first, np.int64), kernel_ready(second, np.int64), kernel_ready(heights, np.float64)
+        )
 
     def by_height(self) -> "Edges":
         """Lowest first. Equal edges keep their order."""
         # numpy's unstable sort is several times the faster, and right unless there are ties.
         order = np.argsort(self.heights)
-        ordered = self.heights[order]
-        if (tied := ordered[1:] == ordered[:-1]).any():
-            rank = np.concatenate([[0], np.cumsum(~tied)])
-            order = np.sort(rank * len(order) + order) % len(order)
-        return self.take(order)
+        edges = self.take(order)
+        tied = edges.heights[1:] == edges.heights[:-1]
+        if not tied.any():
+            return edges
+        rank = np.concatenate([[0], np.cumsum(~tied)])
+        return self.take(np.sort(rank * len(order) + order) % len(order))
 
 
 def linkage_from_edges(first: Indices, second: Indices, heights: Floats) -> Floats:

@@ -49,25 +49,47 @@ def smallest_eigenpairs(
 
     The Laplacian's diagonal is at most 1, and so its eigenvalues at most 2.
     """
-    rows, starts = group_rows(components, components.max() + 1)
+    rows, starts = group_rows(components, int(components.max()) + 1)
     parts = [part for part in np.split(rows, starts[1:-1]) if len(part) > 1]
 
-    def factored(part: Indices) -> Eigenpairs | None:
-        return _factored(restricted(laplacian, part), null[part], min(count, len(part) - 1), run)
+    def factored(part: Indices, wanted: int) -> Eigenpairs | None:
+        wanted, dense_rows = min(wanted, count, len(part) - 1), max(_DENSE_ROWS, 4 * block_width(count))
+        return _factored(restricted(laplacian, part), null[part], wanted, dense_rows, run)
 
-    outcomes = list(zip(parts, map_items(factored, parts), strict=True))
-    solved = [(part, pairs) for part, pairs in outcomes if pairs]
-    if left := [part for part, pairs in outcomes if not pairs]:
-        rest = np.concatenate(left)
-        nulls = scipy.linalg.block_diag(*(null[part, None] for part in left))
-        solved.append((rest, _filtered(restricted(laplacian, rest), nulls, count, run)))
+    # A component is first asked for a little over its share, and again only if all of that was low.
+    outcomes = map_items(lambda part: factored(part, 3 + 5 * count * len(part) // (4 * len(null))), parts)
+    solved = [(part, pairs) for part, pairs in zip(parts, outcomes, strict=True) if pairs]
+    left = [part for part, pairs in zip(parts, outcomes, strict=True) if not pairs]
+    if left:
+        solved.append(_filtered_together(laplacian, null, left, count, run))
+    found = np.sort(np.concatenate([pairs.values for _, pairs in solved]))
+    cutoff = found[count - 1] if len(found) >= count else np.inf
+
+    def completed(part: Indices, pairs: Eigenpairs) -> tuple[Indices, Eigenpairs]:
+        if len(pairs.values) >= min(count, len(part) - 1) or pairs.values.max() >= cutoff:
+            return part, pairs
+        more = factored(part, count)
+        return (part, more) if more else _filtered_together(laplacian, null, [part], count, run)
+
+    return _smallest_of(map_items(lambda solution: completed(*solution), solved), len(null), count)
+
+
+def _filtered_together(
+    laplacian: csr_array, null: Floats, parts: list[Indices], count: int, run: Run
+) -> tuple[Indices, Eigenpairs]:
+    rows = np.concatenate(parts)
+    nulls = scipy.linalg.block_diag(*(null[part, None] for part in parts))
+    return rows, _filtered(restricted(laplacian, rows), nulls, count, run)
+
+
+def _smallest_of(solved: list[tuple[Indices, Eigenpairs]], size: int, count: int) -> Eigenpairs:
     candidates = [
         (value, part, vector)
         for part, pairs in solved
         for value, vector in zip(pairs.values, pairs.vectors.T, strict=True)
     ]
     chosen = sorted(candidates, key=lambda candidate: candidate[0])[:count]
-    vectors = np.zeros((len(components), len(chosen)))
+    vectors = np.zeros((size, len(chosen)))
     for column, (_, part, vector) in enumerate(chosen):
         vectors[part, column] = vector * np.sign(vector[np.abs(vector).argmax()])
     return Eigenpairs(np.maximum([value for value, _, _ in chosen], 0), vectors)
@@ -82,10 +104,10 @@ def restricted(laplacian: csr_array, rows: Indices) -> csr_array:
     return csr_array((part.data, numbers[part.indices], part.indptr), shape=(len(rows), len(rows)))
 
 
-def _factored(laplacian: csr_array, null: Floats, count: int, run: Run) -> Eigenpairs | None:
+def _factored(laplacian: csr_array, null: Floats, count: int, dense_rows: int, run: Run) -> Eigenpairs | None:
     """Of one component. None if the filter suits it better."""
     size = len(null)
-    if size <= max(_DENSE_ROWS, 4 * block_width(count)):
+    if size <= dense_rows:
         lifted = laplacian.toarray() + 3 * np.outer(null, null)
         values, vectors = np.linalg.eigh(lifted)
         return Eigenpairs(values[:count], vectors[:, :count])
@@ -97,7 +119,10 @@ def _factored(laplacian: csr_array, null: Floats, count: int, run: Run) -> Eigen
         solve = partial(scipy.linalg.cho_solve, factor, check_finite=False)
     elif _widest_front(laplacian) ** 2 <= _THIN * size:
         shifted = (laplacian + _SHIFT * eye_array(size, format="csr")).T
-        solve = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+        symmetric = {"SymmetricMode": True}
+        solve = splu(
+            shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=4, panel_size=4, options=symmetric
+        ).solve
     else:
         return None
     try:

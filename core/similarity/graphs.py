@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from core.arrays import Array, Floats, Indices
+from core.distances.blocks import pairwise
 from core.distances.space import Space
 from core.distances.tiles import expanded
 from core.errors import CoveyError
@@ -33,6 +34,11 @@ class Neighbourhoods(NamedTuple):
     spacing: float
     """The median distance to the first."""
 
+    def radius(self, share: float) -> float:
+        """That quantile of the radii, as a length that is never 0."""
+        positive = self.radii[self.radii > 0]
+        return float(np.quantile(positive, share, method="higher")) if len(positive) else 1.0
+
 
 def neighbourhoods(space: Space, n_neighbors: int, run: Run) -> Neighbourhoods:
     """Where a row's copies would crowd out all other neighbours, equal rows become one node."""
@@ -41,7 +47,8 @@ def neighbourhoods(space: Space, n_neighbors: int, run: Run) -> Neighbourhoods:
     distances = expanded(space.measure, reduced)
     radii, node_of_row = distances.max(axis=1, initial=0), index.by_row(np.arange(len(space)))
     if not radii.all():
-        keys = (space.points + 0.0).view(f"V{space.points[0].nbytes}")[:, 0]
+        rows = pairwise(space) if space.distance == "precomputed" else space.points
+        keys = (rows + 0.0).view(f"V{rows[0].nbytes}")[:, 0]
         _, distinct, copy_of = np.unique(keys, return_index=True, return_inverse=True)
         if len(distinct) < len(space):
             found = neighbourhoods(space.take(distinct), n_neighbors, run.quiet())

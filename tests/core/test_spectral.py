@@ -128,10 +128,21 @@ def test_outliers_follow_their_nearest_rows(graph):
     assert same_partition(labels, rows[:, 0] > 3.5)
 
 
+def test_a_small_component_may_hold_all_the_low_eigenvalues():
+    rng = np.random.default_rng(0)
+    rows = np.vstack([rng.random((1200, 10)), np.linspace([5] * 10, [9] * 10, 320)])
+    rows[1200:, 0] += rng.random(320) * 1e-3
+    fit = Spectral(k=12, weights="binary").fit(space_of(rows), Run())
+    assert_spectrum_is_right(fit, dense_weights(rows, fit.algorithm))
+
+
 def test_heavy_duplicates_do_not_shatter_the_graph():
     rows, truth = rings(300, (1, 3))
     fit = Spectral(k=2).fit(space_of(np.repeat(rows, 15, axis=0)), Run())
     assert same_partition(fit.labels, np.repeat(truth, 15))
+    line = np.repeat([0, 1, 2, 3, 4, 5, 50, 51, 52, 53, 54, 55], 4)
+    fit = Spectral(n_neighbors=3).fit(space_of(abs(line[:, None] - line), "precomputed"), Run())
+    assert same_partition(fit.labels, line > 9)
 
 
 @pytest.mark.parametrize(("k", "apart"), [(2, 30), (4, 5.5), (7, 30), (25, 30)])
