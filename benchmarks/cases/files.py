@@ -1,6 +1,7 @@
 """Getting data in and answers out."""
 
 import io
+import os
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -54,11 +55,20 @@ def csv_upload(covey):
     return Finding(text, ours <= 2 * theirs and slowest <= PROMPT_SECONDS)
 
 
+def write_to_disk(body):
+    with tempfile.TemporaryFile() as file:
+        file.write(body)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def npy_upload(covey):
+    """An upload is on disk before it is answered, so the disk's own rate is shown beside it."""
     body = as_npy(blobs(1_000_000, 16, 50))
     seconds, slowest = timed_upload(covey, body, "application/x-npy")
     rate = len(body) / seconds / 1e6
-    text = f"{rate:.0f} MB/s (200 at least); /healthz {slowest * 1e3:.0f} ms"
+    disk = len(body) / best_time(lambda: write_to_disk(body), most=3)[0] / 1e6
+    text = f"{rate:.0f} MB/s (200 at least; the disk alone, {disk:.0f}); /healthz {slowest * 1e3:.0f} ms"
     return Finding(text, rate >= 200 and slowest <= PROMPT_SECONDS)
 
 
@@ -74,7 +84,10 @@ def csv_export(covey):
 
 def one_row_predict(covey, as_objects):
     points = blobs(2000, 8, 10).tolist()
-    rows = [{f"f{at}": value for at, value in enumerate(row)} for row in points] if as_objects else points
+    objects = [
+        dict(zip("abcdefgh", row, strict=True), side="left" if row[0] < 0 else "right") for row in points
+    ]
+    rows = objects if as_objects else points
     job = covey.run({"data": rows, "algorithm": QUICK_FIT})
     path = f"/v1/jobs/{job['id']}"
     poll, _ = best_time(lambda: covey.http.get(f"{path}?labels=false"), most=300)
