@@ -33,7 +33,7 @@ def warn_if_all_noise(labels: Labels, run: Run, cure: str) -> None:
 
 def scan_seconds(shape: Shape, rows_each: float) -> float:
     """Of measuring every row against so many others."""
-    per_pair = (1e-10 + 3e-11 * shape.n_features) * _COST_BY_DISTANCE.get(shape.distance, 1)
+    per_pair = (2e-10 + 3e-11 * shape.n_features) * _COST_BY_DISTANCE.get(shape.distance, 1)
     return shape.n_rows * min(rows_each, shape.n_rows) * per_pair
 
 

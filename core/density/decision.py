@@ -25,7 +25,6 @@ from core.neighbours.lanes import (
     spread,
     store,
 )
-from core.neighbours.nearest import neighbour_lists
 from core.neighbours.radius import radius_including, roughly_reduced, weight_within
 from core.neighbours.walk import Packet, begin, board_leaf, descend, filled, in_stretches, reaching, scan
 from core.run import Run
@@ -95,14 +94,12 @@ def in_halo(index: Index, labels: Labels, rho: Floats, dc: float, run: Run) -> M
 
 def _gaussian_sums(index: Index, dc: float, run: Run) -> Floats:
     tree, sums = index.tree, np.zeros(len(index))
-    nearest = expanded(tree.measure, neighbour_lists(index, 1, run.quiet()).reduced[:, 0])
-    radii = np.zeros(index.padded_size)
-    radii[: len(index)] = roughly_reduced(tree.measure, np.hypot(nearest, dc * np.sqrt(_NEGLIGIBLE)))
+    cutoff = roughly_reduced(tree.measure, np.array([dc * np.sqrt(_NEGLIGIBLE)]))[0]
     weights = index.by_position(index.space.row_weights, 0.0)
     rate = -np.log2(np.e) / max(dc * dc, 1e-300)
 
     def search(packet: Packet, start: int, stop: int) -> None:
-        _add_gaussians(tree, packet, start, stop, radii, weights, rate, aligned(LANES, LANES), sums)
+        _add_gaussians(tree, packet, start, stop, cutoff, weights, rate, aligned(LANES, LANES), sums)
 
     in_stretches(search, tree, len(index), run, longest=4096)
     return sums
@@ -114,7 +111,7 @@ def _add_gaussians(
     packet: Packet,
     start: int,
     stop: int,
-    radii: Floats,
+    cutoff: float,
     weights: Floats,
     rate: float,
     running: Floats,
@@ -122,7 +119,6 @@ def _add_gaussians(
 ) -> None:
     for home in range(start // LANES, (stop + LANES - 1) // LANES):
         board_leaf(packet, tree.tiles, home, filled(stop, home), np.inf)
-        store(packet.radii, 0, load(radii, home))
         depth = begin(tree, packet, home)
         while depth:
             depth -= 1
@@ -133,7 +129,11 @@ def _add_gaussians(
             elif asking:
                 for lane in each_lane(scan(tree, packet, leaf, asking)):
                     if leaf == home:
-                        packet.distances[lane, lane] = np.inf
+                        # Measured from a near neighbour, so that a lonely row's tiny density is right too.
+                        packet.distances[lane, lane] = near = np.inf
+                        for slot in each_lane(packet.hits[lane]):
+                            near = min(near, packet.distances[lane, slot])
+                        packet.radii[lane] = near + cutoff
                     terms = _power_of_two(_squares(tree, packet.distances[lane]) * rate)
                     store(running, lane, multiply_add(terms, load(weights, leaf), load(running, lane)))
         for lane in each_lane(filled(stop, home)):

@@ -47,6 +47,8 @@ from core.run import Run
 from core.threads import map_ranges
 
 _CACHED_FEATURES = 48  # so much of a leaf stays in the first-level cache while a packet passes over it
+_COSTLY_BOX_FEATURES = 24
+_PATIENCE = 12
 _LEAST_TASK_WORK = 2_000_000
 
 
@@ -65,14 +67,16 @@ class Packet(NamedTuple):
     """For each query, the slots of that leaf within its radius, as bits."""
     stack: Indices
     point: Floats
+    futile: Indices
+    """One number: how many box tests in a row have ruled out little."""
 
 
 def new_packet(tree: Tree) -> Packet:
     features = tree.tiles.shape[1]
     floats = aligned(features + 1 + LANES, LANES)
-    owners, hits, stack = np.zeros((3, LANES), np.int64)
+    owners, hits, stack, futile = np.zeros((4, LANES), np.int64)
     radii, distances = floats[0], floats[1 : 1 + LANES]
-    return Packet(floats[1 + LANES :], radii, owners, distances, hits, stack, np.empty(features))
+    return Packet(floats[1 + LANES :], radii, owners, distances, hits, stack, np.empty(features), futile)
 
 
 def in_stretches(
@@ -145,9 +149,20 @@ def descend(tree: Tree, packet: Packet, node: int, asking: int, depth: int) -> i
 
 @inlined
 def reaching(tree: Tree, packet: Packet, node: int) -> int:
-    """The lanes whose radius reaches into a node's box."""
+    """The lanes whose radius may reach into a node's box.
+
+    With many features a test is dear and often futile. While that lasts, most are skipped.
+    """
+    is_costly = len(packet.points) >= _COSTLY_BOX_FEATURES
+    searching: int = spread(0.0) < load(packet.radii, 0) if is_costly else 0
+    if is_costly:
+        packet.futile[0] += 1
+        if packet.futile[0] > _PATIENCE and packet.futile[0] % _PATIENCE:
+            return searching
     gaps = box_gaps(tree.measure.code, packet.points, tree.low[np.uint64(node)], tree.high[np.uint64(node)])
     lanes: int = gaps < load(packet.radii, 0)
+    if is_costly and 2 * bit_count(lanes) <= bit_count(searching):
+        packet.futile[0] = 0
     return lanes
 
 

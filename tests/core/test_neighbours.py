@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import linkage
 from scipy.sparse import coo_array, csr_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.distance import cdist, squareform
 
 from core.distances.tiles import expanded
@@ -91,6 +91,14 @@ def test_spanning_tree(shape, distance, min_samples, weighted):
     )
 
 
+@pytest.mark.parametrize("distance", ["euclidean", "manhattan"])
+def test_wide_rows_where_boxes_stop_being_tested(distance):
+    points = np.random.default_rng(0).normal(size=(1200, 60))
+    index, metric = Index(space_of(points, distance)), {"manhattan": "cityblock"}.get(distance, distance)
+    assert_close(nearest(index, 4, Run())[1], np.sort(cdist(points, points, metric), axis=1)[:, 1:5])
+    assert_close(spanning_tree(index, Run()).heights, linkage(points, "single", metric)[:, 2])
+
+
 @pytest.mark.parametrize("size", [1, 2, 3, 31, 32, 33, 64, 65, 97, 129])
 def test_sizes_around_a_leaf(size):
     space, matrix = case("blobs", "euclidean", size)
@@ -100,6 +108,15 @@ def test_sizes_around_a_leaf(size):
     for min_samples in (size, size + 1):
         cores = expanded(space.measure, index.by_row(core_distances(index, min_samples, Run())[0]))
         assert_close(cores, core_distances_of(matrix, min_samples))
+
+
+def test_a_large_tree_equals_that_of_the_delaunay_graph():
+    rng = np.random.default_rng(2)
+    points = rng.normal(size=(70_000, 2)) + rng.uniform(0, 60, (12, 2))[rng.integers(12, size=70_000)]
+    starts, others = Delaunay(points).vertex_neighbor_vertices
+    lengths = np.linalg.norm(points.repeat(np.diff(starts), axis=0) - points[others], axis=1)
+    expected = minimum_spanning_tree(csr_array((lengths, others, starts))).data
+    assert_close(spanning_tree(Index(space_of(points)), Run()).heights, np.sort(expected))
 
 
 @pytest.mark.parametrize("shape", ["blobs", "grid", "duplicates"])
