@@ -32,7 +32,7 @@ services:
     restart: unless-stopped
     command: >
       redis-server --appendonly yes --appendfsync always --save "" --maxmemory-policy noeviction
-      --auto-aof-rewrite-min-size 256mb --rdbcompression no
+      --auto-aof-rewrite-min-size 1gb --rdbcompression no
     volumes:
       - store:/data
     healthcheck:

@@ -15,8 +15,8 @@ from redis import RedisError
 from core.arrays import Array, Packed
 from store.database import Database, Quota, new_id, refusal
 
-# A longer value would stall Redis's other clients; a round 4 MiB would take 5, with its header.
-CHUNK_BYTES = (4 << 20) - 64
+# A longer value would stall Redis's other clients; a round 2 MiB would take 2.5, with its header.
+CHUNK_BYTES = (2 << 20) - 64
 _INLINE_BYTES = 256 << 10  # up to here a blob travels with its record, in one round trip
 _ALIGNMENT = 64
 _WRITER_LEASE_SECONDS = 30

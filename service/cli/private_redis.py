@@ -17,8 +17,8 @@ _OPTIONS = {
     "appendfsync": "always",  # or Redis could answer before it has written
     "save": "",
     "maxmemory-policy": "noeviction",
-    "auto-aof-rewrite-min-size": "256mb",
-    "rdbcompression": "no",  # numbers hardly compress, and a rewrite shares the cores with jobs
+    "auto-aof-rewrite-min-size": "1gb",  # a rewrite takes a core from the jobs
+    "rdbcompression": "no",  # numbers hardly compress
     "logfile": "redis.log",
     "loglevel": "warning",
 }
