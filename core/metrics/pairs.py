@@ -109,7 +109,7 @@ class PairPass:
         if self.sample.space.points.dtype == np.float32 or (space := in_float32(self.sample.space)) is None:
             return False
         self._sweep(space, run)
-        return bool((self.nearest_means > 1e-3 * np.abs(space.points).max(axis=1)).all())
+        return bool((self.nearest_means > 1e-4 * np.abs(space.points).max(axis=1)).all())
 
     def _sweep(self, space: Space, run: Run) -> None:
         rows, starts, targets = len(space), self.sample.starts.tolist(), Targets(space)
