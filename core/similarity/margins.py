@@ -79,7 +79,7 @@ def _search(points: Floats, squares: Floats, c: float, balance: float, rng: np.r
 def _imbalance(n_rows: int, balance: float) -> Floats:
     """By how many rows a side of 1, 2... n - 1 rows breaks the balance."""
     difference = np.abs(2 * np.arange(1, n_rows) - n_rows)
-    return np.maximum(difference - max(int(balance * n_rows + 1e-9), n_rows % 2), 0).astype(np.float64)
+    return np.asarray(np.maximum(difference - max(int(balance * n_rows + 1e-9), n_rows % 2), 0), np.float64)
 
 
 def _cut_penalties(ordered: Floats, balance: float) -> Floats:
