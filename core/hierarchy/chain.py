@@ -3,6 +3,7 @@
 There is no n by n matrix. A cluster owns a row of distances to all others, measured when the chain first
 comes near it and freed when it merges. Columns are never written: a row catches up with the merges that
 it missed when it is next read. So all memory traffic runs along rows, and the measuring is parallel.
+Now and then, the columns of clusters that have merged away are squeezed out of all rows.
 """
 
 from functools import partial
@@ -18,10 +19,11 @@ from core.hierarchy.linkage import Edges, linkage_from_edges
 from core.jit import lean_kernel
 from core.neighbours.lanes import inlined
 from core.run import Run
-from core.threads import map_ranges
+from core.threads import map_ranges, step_for
 
 _BATCH = 256  # rows measured at a time
 _CHUNK = 256  # a row's least value is sought in chunks, so that the search vectorises
+_SQUEEZED_AT = 0.7  # the share of the columns that is still in use
 _MERGES, _DEPTH, _FREE = range(3)  # what `_Chain.counts` holds
 
 
@@ -36,13 +38,18 @@ class _Chain(NamedTuple):
     # By cluster
     slots: Indices  # where in the pool its row is, or -1
     merges_seen: Indices
-    weights: Floats
+    weights: Floats  # 0 once merged away
     heights: Floats
     is_single: Mask
     on_chain: Mask
+    columns: Indices
+    # By column
+    owners: Indices
     # By depth, and by merge
     links: Indices
     merges: Edges
+    kept_columns: Indices
+    gone_columns: Indices
     shares: Floats  # the second side's share of the weight
 
 
@@ -71,16 +78,33 @@ def chain_linkage(space: Space, complete: bool, run: Run) -> Floats:
         heights=np.zeros(n_rows),
         is_single=np.ones(n_rows, bool),
         on_chain=np.zeros(n_rows, bool),
+        columns=np.arange(n_rows),
+        owners=np.arange(n_rows),
         links=np.empty(n_rows, np.int64),
         merges=Edges.empty(n_rows),
+        kept_columns=np.empty(n_rows, np.int64),
+        gone_columns=np.empty(n_rows, np.int64),
         shares=np.empty(n_rows),
     )
     targets = Targets(space)
-    while (needed := _follow(chain)) >= 0:
-        points = _reserve_near(chain, targets, needed)
-        map_ranges(partial(_measure, chain, targets, points), len(points), 32)
+    while chain.counts[_MERGES] < n_rows - 1:
+        width = len(chain.owners)
+        needed = _follow(chain, n_rows - (int(_SQUEEZED_AT * width) if width > 64 else 1))
+        if needed < 0:
+            chain = _squeezed(chain)
+        else:
+            points = _reserve_near(chain, targets, needed)
+            map_ranges(partial(_measure, chain, targets, points), len(points), 32)
         run.progress(chain.counts[_MERGES] / n_rows)
     return linkage_from_edges(*chain.merges)
+
+
+def _squeezed(chain: _Chain) -> _Chain:
+    columns, clusters = np.flatnonzero(chain.weights[chain.owners] > 0), np.flatnonzero(chain.slots >= 0)
+    step = step_for(len(clusters), 4 * len(columns))
+    map_ranges(lambda start, stop: _squeeze_rows(chain, clusters[start:stop], columns), len(clusters), step)
+    chain.columns[chain.owners[columns]] = np.arange(len(columns))
+    return chain._replace(owners=chain.owners[columns])
 
 
 def _reserve_near(chain: _Chain, targets: Targets, needed: int) -> Indices:
@@ -112,11 +136,19 @@ def _store_rows(chain: _Chain, measure: Measure, points: Indices, reduced: Float
     for i, point in enumerate(points):
         values, row = reduced[i], chain.pool[chain.slots[point]]
         expand(measure, values, len(values))
-        for column in range(len(row)):
-            row[column] = values[column]
-        row[point] = np.inf
-        chain.merges_seen[point] = 0
-        _catch_up(chain, point)
+        values[point], chain.merges_seen[point] = np.inf, 0
+        _replay(chain, point, values, chain.merges.first, chain.merges.second)
+        for column in range(len(chain.owners)):
+            row[column] = values[np.uint64(chain.owners[column])]
+
+
+@lean_kernel
+def _squeeze_rows(chain: _Chain, clusters: Indices, columns: Indices) -> None:
+    for cluster in clusters:
+        _catch_up(chain, cluster)
+        row = chain.pool[chain.slots[cluster]]
+        for column in range(len(columns)):
+            row[column] = row[np.uint64(columns[column])]
 
 
 @inlined
@@ -126,10 +158,16 @@ def _joined(complete: bool, first: float, second: float, share: float) -> float:
 
 @inlined
 def _catch_up(chain: _Chain, cluster: int) -> None:
-    row, done = chain.pool[chain.slots[cluster]], chain.counts[_MERGES]
+    _replay(chain, cluster, chain.pool[chain.slots[cluster]], chain.kept_columns, chain.gone_columns)
+
+
+@inlined
+def _replay(chain: _Chain, cluster: int, row: Floats, kept_at: Indices, gone_at: Indices) -> None:
+    """Apply the merges that a cluster has not seen, whose two sides have these places in its row."""
+    done = chain.counts[_MERGES]
     for merge in range(np.uint64(chain.merges_seen[cluster]), np.uint64(done)):
         # Unsigned, to spare the test for a negative index.
-        kept, gone = np.uint64(chain.merges.first[merge]), np.uint64(chain.merges.second[merge])
+        kept, gone = np.uint64(kept_at[merge]), np.uint64(gone_at[merge])
         row[kept] = _joined(chain.complete, row[kept], row[gone], chain.shares[merge])
         row[gone] = np.inf
     chain.merges_seen[cluster] = done
@@ -151,26 +189,28 @@ def _first_least(bits: Indices) -> int:
 
 
 @lean_kernel
-def _follow(chain: _Chain) -> int:
-    """Merge until done (-1), or until a point's row is needed: that point is returned."""
+def _follow(chain: _Chain, stop: int) -> int:
+    """Merge until `stop` merges are done (-1), or until a point's row is needed: that point is returned."""
     counts, links = chain.counts, chain.links
-    while counts[_MERGES] < len(links) - 1:
+    while counts[_MERGES] < stop:
         if counts[_DEPTH] == 0:
             links[0], chain.on_chain[0], counts[_DEPTH] = 0, True, 1
         top, previous = links[counts[_DEPTH] - 1], links[max(counts[_DEPTH] - 2, 0)]
         if chain.slots[top] < 0:
             return int(top)
         _catch_up(chain, top)
-        row, nearest = chain.pool[chain.slots[top]], _first_least(chain.pool_bits[chain.slots[top]])
+        row = chain.pool[chain.slots[top]]
+        column = _first_least(chain.pool_bits[chain.slots[top]][: len(chain.owners)])
+        nearest, to_previous = chain.owners[column], row[chain.columns[previous]]
         # Only rounding leads further back than `previous`, which is then just as near.
-        if row[nearest] < row[previous] and not chain.on_chain[nearest]:
+        if row[column] < to_previous and not chain.on_chain[nearest]:
             links[counts[_DEPTH]], chain.on_chain[nearest] = nearest, True
             counts[_DEPTH] += 1
         elif chain.slots[previous] < 0:
             return int(previous)
         else:
             _catch_up(chain, previous)
-            _merge(chain, min(top, previous), max(top, previous), row[previous])
+            _merge(chain, min(top, previous), max(top, previous), to_previous)
             counts[_DEPTH] -= 2
     return -1
 
@@ -182,14 +222,15 @@ def _merge(chain: _Chain, kept: int, gone: int, distance: float) -> None:
     # Short of 0 and 1, either of which would make NaN of an infinity.
     share = min(max(chain.weights[gone] / chain.weights[kept], 1e-300), 1 - 2.0**-53)
     row, other = chain.pool[chain.slots[kept]], chain.pool[chain.slots[gone]]
-    for column in range(len(row)):
+    for column in range(len(chain.owners)):
         row[column] = _joined(chain.complete, row[column], other[column], share)
     # Rounding must not put a merge below those that it joins.
     chain.heights[kept] = max(distance, chain.heights[kept], chain.heights[gone])
     chain.merges.first[merge], chain.merges.second[merge] = kept, gone
+    chain.kept_columns[merge], chain.gone_columns[merge] = chain.columns[kept], chain.columns[gone]
     chain.merges.heights[merge], chain.shares[merge] = chain.heights[kept], share
     chain.counts[_MERGES] = chain.merges_seen[kept] = merge + 1
     chain.free_slots[chain.counts[_FREE]] = chain.slots[gone]
     chain.counts[_FREE] += 1
-    chain.slots[gone] = -1
+    chain.slots[gone], chain.weights[gone] = -1, 0
     chain.is_single[kept] = chain.is_single[gone] = chain.on_chain[kept] = chain.on_chain[gone] = False

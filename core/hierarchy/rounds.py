@@ -17,7 +17,7 @@ from core.neighbours.lanes import inlined
 from core.run import Run
 from core.threads import map_ranges
 
-_QUERY_ROWS, _TARGET_ROWS = 128, 512  # a block of products stays in the processor's cache
+_QUERY_ROWS, _TARGET_ROWS = 128, 2048  # a block of products stays in the processor's caches
 _CHUNK = 64
 
 
@@ -54,7 +54,8 @@ def ward_in_rounds(centroids: Floats, weights: Floats, run: Run) -> Edges:
     _coarsen(clusters, rows)
     merges, done, queries = Edges.empty(n_rows), 0, np.arange(n_rows)
     while done < n_rows - 1:
-        map_ranges(partial(_search, clusters, queries), len(queries), _QUERY_ROWS)
+        step = min(max(-(-len(queries) // 4), 32), _QUERY_ROWS)
+        map_ranges(partial(_search, clusters, queries), len(queries), step)
         merged = _merge_reciprocal(clusters, np.zeros(len(clusters.rows), bool), merges, done)
         done += merged
         if n_rows - done < 0.9 * len(clusters.rows):
