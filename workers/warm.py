@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
+from typing import Any
 
 import numba
 from filelock import FileLock
@@ -41,9 +42,11 @@ def warm() -> None:
             kernels[name].compile(signature)
 
 
-def _kernels() -> dict[str, Dispatcher]:
+def _kernels() -> dict[str, Any]:
     modules = [module for name, module in sys.modules.items() if name.startswith("core.")]
-    found = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
+    found: list[Any] = [
+        value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)
+    ]
     return {f"{kernel.__module__}.{kernel.__name__}": kernel for kernel in found}
 
 
