@@ -17,7 +17,7 @@ from core.neighbours.lanes import inlined
 from core.run import Run
 from core.threads import map_ranges
 
-_QUERY_ROWS, _TARGET_ROWS = 128, 2048  # a block of products stays in the processor's caches
+_QUERY_ROWS, _TARGET_ROWS = 128, 512  # a block of products stays in the processor's cache
 _CHUNK = 64
 
 
@@ -91,8 +91,11 @@ def _search(clusters: _Clusters, all_queries: Indices, start: int, stop: int) ->
     factors[:, -1] = 1
     clusters.costs[queries], clusters.stale[queries] = np.inf, False
     step = _TARGET_ROWS * (_QUERY_ROWS // len(queries))
+    buffer = np.empty(len(queries) * step, np.float32)
     for first in range(0, len(clusters.rows), step):
-        _keep_nearest(clusters, queries, first, factors @ clusters.coarse[first : first + step].T)
+        targets = clusters.coarse[first : first + step]
+        products = buffer[: len(queries) * len(targets)].reshape(len(queries), -1)
+        _keep_nearest(clusters, queries, first, np.matmul(factors, targets.T, out=products))
 
 
 @lean_kernel
