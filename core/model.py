@@ -37,9 +37,10 @@ class FittedRows:
     def index(self) -> Index:
         return Index(self.space)
 
-    def covering(self, reach: Floats) -> Covering:
-        """Made once: these rows belong to one model, so `reach` is always the same."""
+    def covering(self, parameters: dict[str, Array]) -> Covering:
+        """Made once: these rows belong to one model, so `parameters` are always the same."""
         if not self._covering:
+            reach = np.where(parameters["claims"], parameters["reach"], -1.0)
             self._covering.append(Covering(self.index, reach))
         return self._covering[0]
 
@@ -98,7 +99,7 @@ class Model:
         else:
             rows = fitted()
             if self.rule == "core":
-                found, distances = rows.covering(self.parameters["reach"]).nearest(space, run)
+                found, distances = rows.covering(self.parameters).nearest(space, run)
             else:
                 found, distances = rows.nearest(space, self.preparation.similarities, run)
             labels = np.where(found < 0, np.int32(NOISE), rows.labels[found])

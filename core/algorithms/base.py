@@ -105,8 +105,8 @@ class Fit:
     probability: Floats | None = None
     is_core: Mask | None = None
     rule: Literal["center", "posterior", "core", "neighbours"] = "neighbours"
-    """How a new row is labelled. `core` needs `model["reach"]`: by row, how far it claims new rows
-    (negative: not at all). `posterior` needs the arrays of `core.algorithms.gmm.posterior`."""
+    """How a new row is labelled. `core` needs `model["claims"]`, the rows that claim new ones, and `reach`,
+    how far (by row, or one for all). `posterior` needs the arrays of `core.algorithms.gmm.posterior`."""
     model: dict[str, Array] = field(default_factory=dict)
     selection: Selection | None = None
 

@@ -1,6 +1,6 @@
 """DBSCAN: clusters are the linked dense rows, and those near them."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -50,32 +50,35 @@ class Dbscan(Algorithm):
         return search_seconds(shape, self.min_samples if self.eps is None else 1)
 
     def fit(self, space: Space, run: Run, frame: Frame = IDENTITY) -> Fit:
-        index, eps = Index(space), self.eps
-        artifacts: dict[str, Any] = {}
+        index, eps, artifacts = Index(space), self.eps, {}
         if eps is None:
             require_rows(total_weight(space), self.min_samples, "min_samples")
             distances = expanded(space.measure, core_distances(index, self.min_samples, run.part(0, 0.5))[0])
             by_row = index.by_row(distances)
-            eps, artifacts["k_distance"] = knee(by_row, space.weights), np.sort(by_row)
-            radius, is_core = radius_including(index, eps), distances <= eps
-            has_company = np.ones_like(is_core)
+            eps, artifacts["k_distance"] = _knee(by_row, space.weights), np.sort(by_row)
+            is_core, may_border = distances <= eps, distances > eps
         else:
-            radius, enough = radius_including(index, eps), self.min_samples * WEIGHT_ROUNDING
-            totals = weight_within(index, radius, run.part(0, 0.5), enough)
-            is_core, has_company = totals >= enough, (totals != 1) | (space.weights is not None)
-            is_core[len(index) :] = False
-        labels = connected_cores(index, is_core, radius, run.part(0.5, 0.9))
-        _attach_borders(
-            index, is_core, np.flatnonzero((has_company & ~is_core)[: len(index)]), eps, labels, run
-        )
-        labels, is_core = canonical(index.by_row(labels))[0], index.by_row(is_core)
-        warn_if_all_noise(
-            labels, run, "Raise eps (or leave it out, to have it chosen), or lower min_samples."
-        )
-        model = {"reach": np.where(is_core, eps, -1.0)}
+            is_core, may_border = self._roles(index, eps, run.part(0, 0.5))
+        labels = connected_cores(index, is_core, radius_including(index, eps), run.part(0.5, 0.9))
+        _attach_borders(index, is_core, np.flatnonzero(may_border[: len(index)]), eps, labels, run)
+        warn_if_all_noise(labels, run, "Raise eps (or leave it out, to have it chosen) or lower min_samples.")
+        is_core = index.by_row(is_core)
         return Fit(
-            self.having(eps=eps), labels, artifacts=artifacts, is_core=is_core, rule="core", model=model
+            self.having(eps=eps),
+            canonical(index.by_row(labels))[0],
+            artifacts=artifacts,
+            is_core=is_core,
+            rule="core",
+            model={"reach": np.array([eps]), "claims": is_core},
         )
+
+    def _roles(self, index: Index, eps: float, run: Run) -> tuple[Mask, Mask]:
+        """By position: which rows are core, and which others are not known to be alone."""
+        enough = self.min_samples * WEIGHT_ROUNDING
+        totals = weight_within(index, radius_including(index, eps), run, enough)
+        is_core = totals >= enough
+        is_core[len(index) :] = False
+        return is_core, ~is_core & (totals > 1) if index.space.weights is None else ~is_core
 
 
 def _attach_borders(
@@ -96,7 +99,7 @@ def _attach_borders(
         labels[others] = np.where(found < 0, NOISE, labels[found])
 
 
-def knee(distances: Floats, weights: Floats | None = None) -> float:
+def _knee(distances: Floats, weights: Floats | None = None) -> float:
     """Where the rising curve of these distances lies farthest below the line between its ends."""
     if weights is None:
         curve, shares = np.sort(distances), np.arange(1, len(distances) + 1) / len(distances)

@@ -91,7 +91,7 @@ class Hdbscan(Algorithm):
             artifacts={"condensed_tree": _as_table(tree, frame)},
             probability=probability,
             rule="core",
-            model={"reach": np.where(labels < 0, -1.0, 1 / tree.row_levels)},
+            model={"reach": 1 / tree.row_levels, "claims": labels >= 0},
         )
 
 

@@ -79,11 +79,11 @@ class Optics(Algorithm):
             algorithm, is_core = self.having(xi=xi, min_cluster_size=size), None
             labels = valleys(visits, xi, self.min_samples, size)
             # A member beyond max_eps of being core claims only its own copies.
-            reach = np.where(labels < 0, -1.0, np.where(cores < np.inf, cores, 0.0))
+            model = {"reach": np.where(cores < np.inf, cores, 0.0), "claims": labels >= 0}
             warn_if_all_noise(labels, run, "Lower xi, min_cluster_size or min_samples, or raise max_eps.")
         else:
             algorithm, is_core = self, cores <= self.eps
-            labels, reach = _cut(visits, cores, self.eps), np.where(is_core, self.eps, -1.0)
+            labels, model = _cut(visits, cores, self.eps), {"reach": np.array([self.eps]), "claims": is_core}
             warn_if_all_noise(labels, run, "Raise eps (see the reachability artifact), or lower min_samples.")
         plot = {
             "order": frame.to_input_rows(visits.order),
@@ -96,7 +96,7 @@ class Optics(Algorithm):
             artifacts={"reachability": plot},
             is_core=is_core,
             rule="core",
-            model={"reach": reach},
+            model=model,
         )
 
 
