@@ -94,7 +94,7 @@ def in_halo(index: Index, labels: Labels, rho: Floats, dc: float, run: Run) -> M
 
 def _gaussian_sums(index: Index, dc: float, run: Run) -> Floats:
     tree, sums = index.tree, np.zeros(len(index))
-    cutoff = roughly_reduced(tree.measure, np.array([dc * np.sqrt(_NEGLIGIBLE)]))[0]
+    cutoff = roughly_reduced(tree.measure, np.array([min(dc, 1e150) * np.sqrt(_NEGLIGIBLE)]))[0]
     weights = index.by_position(index.space.row_weights, 0.0)
     rate = -np.log2(np.e) / max(dc * dc, 1e-300)
 

@@ -1,5 +1,7 @@
 """Everything within a fixed distance."""
 
+import math
+
 import numpy as np
 
 from core.arrays import Floats, Indices, Labels
@@ -15,7 +17,7 @@ _NOTHING = np.empty(0)
 
 def radius_including(index: Index, distance: float) -> float:
     """The radius at which a search finds all that is at most this true distance away."""
-    return float(np.nextafter(reduced_limit(index.space.measure, float(distance)), np.inf))
+    return math.nextafter(reduced_limit(index.space.measure, float(distance)), math.inf)
 
 
 def roughly_reduced(measure: Measure, distances: Floats) -> Floats:
