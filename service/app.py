@@ -47,6 +47,8 @@ async def _reconcile_forever(gateway: Gateway) -> None:
 async def _background_tasks(app: FastAPI) -> AsyncIterator[None]:
     gateway: Gateway = app.state.gateway
     tasks = [asyncio.create_task(work) for work in (gateway.endings.listen(), _reconcile_forever(gateway))]
+    for task in tasks:
+        task.add_done_callback(lambda ended: ended.cancelled() or ended.result())  # logs a crash
     yield
     for task in tasks:
         task.cancel()

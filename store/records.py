@@ -91,5 +91,5 @@ class Record:
         return {name: self.blobs[name] for name in ("input", "profile")}
 
     def lend(self, prefix: str) -> dict[str, str]:
-        """Its own blobs, for a later job to hold under a prefix."""
-        return {prefix + name: blob for name, blob in self.blobs.items() if "/" not in name}
+        """Its blobs, for a later job to hold under a prefix until it ends."""
+        return {prefix + name: blob for name, blob in self.blobs.items()}

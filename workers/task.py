@@ -39,16 +39,17 @@ class Desk:
 
 
 def run_job(desk: Desk, job_id: str, table: Table | None = None) -> None:
-    """Attempt a job, or a part of one, if it is still queued. `table` is its input, if already loaded."""
+    """Attempt a job, or a part of one, if it is still queued. `table` is a part's input, if already loaded."""
     started = Attempt.start(desk.database, job_id)
     if started is None:
         return
     attempt, record = started
-    claim, compute = (desk.part_claim, _compute_part) if record.text("parent") else (desk.job_claim, _compute)
+    is_part = bool(record.text("parent"))
+    claim = desk.part_claim if is_part else desk.job_claim
     began = time.perf_counter()
     with claim.holding(attempt):
         try:
-            about, packs = compute(desk, attempt, record, table)
+            about, packs = _compute_part(desk, record, table) if is_part else _compute(desk, attempt, record)
             claim.report("save", 1)
             status, save = "succeeded", partial(attempt.succeed, record.text("owner"), about, packs)
         except RedisError:
@@ -60,7 +61,7 @@ def run_job(desk: Desk, job_id: str, table: Table | None = None) -> None:
     log.info(f"job {status}" if saved else "job was no longer wanted", extra=facts)
 
 
-def _compute(desk: Desk, attempt: Attempt, job: Record, table: Table | None) -> Saved:
+def _compute(desk: Desk, attempt: Attempt, job: Record) -> Saved:
     began = time.perf_counter()
     spec = JobSpec.model_validate(job.about["request"])
     table = job.table()
@@ -80,7 +81,7 @@ def _compute(desk: Desk, attempt: Attempt, job: Record, table: Table | None) -> 
     return {"spec": outcome.spec}, outcome.stored | {"result": result}
 
 
-def _compute_part(desk: Desk, attempt: Attempt, part: Record, table: Table | None) -> Saved:
+def _compute_part(desk: Desk, part: Record, table: Table | None) -> Saved:
     job = read_job(desk.database, part.text("parent"))
     if job.has_ended:
         raise CoveyError("not_found", "The job that this is a part of has ended.")

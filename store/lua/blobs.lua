@@ -77,6 +77,18 @@ local function release(id)
   redis.call('UNLINK', key)
 end
 
+-- Another job's blobs are held under a prefix, and only until this one ends.
+local function release_borrowed(key)
+  local held = held_by(key)
+  for name, id in pairs(held) do
+    if name:find('/') then
+      release(id)
+      held[name] = nil
+    end
+  end
+  redis.call('HSET', key, 'blobs', cjson.encode(held))
+end
+
 -- A large blob's writer is its first holder, until it lets go or falls silent.
 function operations.begin_blob(call)
   if call.quota then require_room(call.owner, call.size, call.quota) end

@@ -46,6 +46,7 @@ local function keep_books(id, job, status)
   redis.call('HINCRBY', STATS, status, 1)
   charge(job.owner, -job.promised)
   count(USAGE, '*results', -job.promised)
+  release_borrowed(job_key(id))
   start_expiry(job_key(id))
   redis.call('PUBLISH', ENDED, id)
 end

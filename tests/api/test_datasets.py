@@ -1,5 +1,6 @@
 """Datasets, and how long stored things live."""
 
+import json
 import socket
 import time
 
@@ -78,6 +79,9 @@ def test_nothing_is_left_behind(start_server):
     for path in (f"/v1/datasets/{dataset}", f"/v1/jobs/{first}"):
         assert api.delete(path).status_code == 204
         assert api.get(path).status_code == 404
+    held = json.loads(server.redis().hget(f"covey:job:{second}", "blobs"))
+    own = {f"covey:blob:{blob}" for name, blob in held.items() if not name.startswith("earlier/")}
+    assert {key for key in _data_keys(server) if key.startswith("covey:blob:")} == own
     row = api.get(f"/v1/jobs/{second}/rows", params={"input": True, "limit": 1}).json()["items"][0]
     assert row["x3"] == noise()[0, 3]
     api.delete(f"/v1/jobs/{second}")
