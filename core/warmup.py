@@ -34,7 +34,7 @@ def steps() -> list[tuple[str, Callable[[], None]]]:
         for dtype in (np.float64, np.float32) if algorithm.about.float32 else (np.float64,):
             name = f"{algorithm.model_fields['name'].default}, {np.dtype(dtype)}"
             found.append((name, partial(_warm_algorithm, algorithm, dtype)))
-    return found
+    return [*found, ("spectral, large graphs", _warm_large_graph)]
 
 
 def _blobs(width: int, dtype: type) -> Points:
@@ -62,6 +62,12 @@ def _warm_algorithm(algorithm: type[Algorithm], dtype: type) -> None:
             except CoveyError as fault:
                 if fault.code != "unsupported_combination":
                     raise
+
+
+def _warm_large_graph() -> None:
+    """The examples' graphs are all small enough to solve densely."""
+    cloud = np.random.default_rng(0).normal(size=(500, 8))
+    _exercise(Table.of_matrix(cloud), algorithm={"name": "spectral", "k": 2})
 
 
 def _warm_around_the_fit(dtype: type) -> None:
