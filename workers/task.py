@@ -39,7 +39,7 @@ class Desk:
 
 
 def run_job(desk: Desk, job_id: str, table: Table | None = None) -> None:
-    """Attempt a job, or a part of one, if it is still queued. `table` is a part's input, if already loaded."""
+    """Attempt a job, or a part of one, if it is still queued. `table` is a part's input, if loaded."""
     started = Attempt.start(desk.database, job_id)
     if started is None:
         return
