@@ -18,6 +18,7 @@ import psutil
 from tests.servers import Server, expect
 
 VICTIMS = ("job", "worker", "gateway", "redis", "everything")
+_BRIEF_RESTARTS = {"name": "kmeans", "n_init": 60, "max_iter": 3, "refine": False}
 ALGORITHMS = (
     {"name": "kmeans", "k": 8},
     {"name": "kmeans", "k": 30, "n_init": 8, "tol": 0},
@@ -25,7 +26,7 @@ ALGORITHMS = (
     {"name": "dbscan", "eps": 0.5, "min_samples": 5},
     {"name": "hdbscan"},
     {"name": "agglomerative", "k": 6},
-    {"name": "auto", "candidates": [{"name": "kmeans", "k": k, "n_init": 4} for k in (10, 20, 30)]},
+    {"name": "auto", "candidates": [_BRIEF_RESTARTS | {"k": k} for k in (10, 20, 30)]},
 )
 STUCK_AFTER_SECONDS = 120
 

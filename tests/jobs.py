@@ -10,7 +10,7 @@ SMALL = {"data": POINTS, "algorithm": TWO_MEANS}
 
 
 def restarts(count):
-    """On `noise()`, each restart takes a few hundredths of a second."""
+    """On `noise()`, each restart takes a few tenths of a second."""
     return {"name": "kmeans", "k": 40, "n_init": count, "tol": 0}
 
 

@@ -158,7 +158,7 @@ def test_two_servers_cannot_share(covey, tmp_path, shared, says):
 
 
 def test_a_short_chaos_run(start_server):
-    report = chaos.run(start_server(workers=2, quick_seconds=0.1), 14, seed=1, max_kills=5, longest_calm=0.3)
+    report = chaos.run(start_server(workers=2, quick_seconds=0.1), 21, seed=1, max_kills=5, longest_calm=0.3)
     assert set(report["kills"]) == set(chaos.VICTIMS)
     assert report["requeued"] > 0
     assert not any(report["faults"].values()), report

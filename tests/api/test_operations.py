@@ -100,16 +100,12 @@ def test_metrics_count_and_logs_name_the_job(fleet):
     assert told == ["job accepted", "job succeeded"]
 
 
-def _comparison(n_init):
-    return {
-        "name": "auto",
-        "by": "silhouette",
-        "candidates": [restarts(n_init) | {"k": k} for k in (30, 40, 50)],
-    }
+def _comparison(candidate):
+    return {"name": "auto", "by": "silhouette", "candidates": [candidate | {"k": k} for k in (30, 40, 50)]}
 
 
 def test_candidates_spread_over_workers_and_give_the_same_answer_as_one(fleet, api):
-    spec = {"data": noise(), "algorithm": _comparison(30)}
+    spec = {"data": noise(), "algorithm": _comparison(restarts(100) | {"max_iter": 3, "refine": False})}
     job = fleet[0].api.job(**spec)
     for worker in fleet[2:]:
         assert any(event.get("job_id", "").startswith(job["id"] + "-") for event in events(worker))
@@ -120,7 +116,7 @@ def test_candidates_spread_over_workers_and_give_the_same_answer_as_one(fleet, a
 
 def test_spread_candidates_have_one_id_one_progress_and_one_cancel(fleet):
     api, redis = fleet[0].api, fleet[0].redis()
-    job_id = api.submit(data=noise(), algorithm=_comparison(1000))
+    job_id = api.submit(data=noise(), algorithm=_comparison(restarts(1000)))
     eventually(lambda: redis.zcard("covey:leases") == 3)  # the job, and a candidate on each worker
     eventually(lambda: api.get(f"/v1/jobs/{job_id}").json()["progress"]["fraction"] > 0)
     assert [job["id"] for job in api.get("/v1/jobs", params={"status": "running"}).json()["items"]] == [
