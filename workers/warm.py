@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from core.warmup import steps
 from workers.machine import die_with_parent
 
 _MAX_COMPILERS = 8
+_REPORT_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +58,10 @@ def _version() -> str:
     return hashlib.sha256(b"".join([platform, *sources])).hexdigest()[:16]
 
 
-def _run_step(position: int) -> str:
-    name, step = steps()[position]
+def _run_step(position: int) -> None:
+    _, step = steps()[position]
     with using_threads(1):  # a thread would not survive the fork
         step()
-    return name
 
 
 def _compile() -> None:
@@ -73,6 +73,10 @@ def _compile() -> None:
         initializer=die_with_parent,
         initargs=(os.getpid(), signal.SIGKILL),
     ) as pool:
-        futures = [pool.submit(_run_step, position) for position in range(total)]
-        for done, future in enumerate(as_completed(futures), 1):
-            log.info(f"compiled {done} of {total}: {future.result()} ({time.monotonic() - began:.0f} s)")
+        # Neighbouring steps share kernels, and would wait for each other: the rest start from the far end.
+        pending = {pool.submit(_run_step, position) for position in (0, *range(total - 1, 0, -1))}
+        while pending:
+            done, pending = wait(pending, _REPORT_SECONDS)
+            for future in done:
+                future.result()
+            log.info(f"compiled {total - len(pending)} of {total} steps in {time.monotonic() - began:.0f} s")
