@@ -28,7 +28,8 @@ def seed_rows(space: Space, k: int, method: Seeding, rng: np.random.Generator) -
 def draw(masses: Array, count: int, rng: np.random.Generator) -> Indices:
     """Positions drawn with replacement, in proportion to `masses`."""
     running = masses.cumsum()
-    return np.minimum(running.searchsorted(rng.random(count) * running[-1], "right"), len(masses) - 1)
+    positions: Indices = running.searchsorted(rng.random(count) * running[-1], "right")
+    return np.minimum(positions, len(masses) - 1)
 
 
 def _squared(space: Space, reduced: Array) -> Floats:
@@ -56,7 +57,7 @@ def _one_by_one(space: Space, k: int, rng: np.random.Generator, farthest: bool) 
         chosen[position] = candidates[best]
         np.concatenate([block[best] for block in blocks], out=closest)
         closest[chosen[position]] = 0
-        worst = closest.argmax(keepdims=True)
+        worst = closest.argmax(axis=0, keepdims=True)
         if closest[worst[0]] == 0:
             unused = np.setdiff1d(np.arange(len(space)), chosen[: position + 1])
             chosen[position + 1 :] = unused[: k - position - 1]
@@ -79,7 +80,7 @@ def _oversampled(space: Space, k: int, rng: np.random.Generator) -> Indices:
             closest, pool = np.minimum(squares, closest), np.concatenate([pool, drawn])
         masses = closest * weights
         drawn = np.flatnonzero(rng.random(len(space)) * masses.sum() < 2 * k * masses)
-    served = np.bincount(owner, weights, len(pool))
+    served: Array = np.bincount(owner, weights, len(pool))
     pool, served = pool[served > 0], served[served > 0]
     if len(pool) < k:
         return _one_by_one(space, k, rng, farthest=False)

@@ -66,8 +66,6 @@ class About:
     """The parameters that are lengths in the scaled space."""
     examples: tuple[dict[str, Any], ...] = ({},)
     """Parameters that between them reach every kernel, for the warm-up and the contract test."""
-    example_rows: int = 90
-    """How many rows the examples need to do so."""
 
 
 class Candidate(Output):

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from core.algorithms.agglomerative import Agglomerative
 from core.algorithms.base import IDENTITY, About, Count, Fit, Frame, Shape, TakesK
+from core.algorithms.checks import check_k, check_positions, check_trace, starting_points
 from core.arrays import Floats, Labels
 from core.centers import centers_of
 from core.distances.names import FLAT_DISTANCES, SPHERICAL_DISTANCES
@@ -23,7 +24,6 @@ from core.seeding import Seeding, seed_rows
 
 Positions = Annotated[list[list[float]], Field(min_length=1)]
 
-MAX_TRACED_ROWS = 1000
 _EXACT_ROWS = 10_000  # up to here, the default runs until no label changes
 _LARGE_DATA_TOL = 1e-4
 
@@ -71,18 +71,14 @@ class KMeans(TakesK):
         return isinstance(self.init, list)
 
     def check(self, shape: Shape) -> None:
+        check_k(self, shape)
+        check_trace(self, self.trace, shape)
         if isinstance(self.init, list):
-            if self.k not in (None, len(self.init)):
-                self.refuse(f"init holds {len(self.init)} centers, so k must be that, or be left out.", "k")
-            if len({len(center) for center in self.init}) > 1:
-                self.refuse("The centers in init differ in length: give one value per feature.", "init")
-        TakesK.check(self.having(k=len(self.init)) if isinstance(self.init, list) else self, shape)
+            check_positions(self, self.init, "init")
         if self.n_init > 1 and (isinstance(self.init, list) or self.init == "ward"):
             self.refuse("Every start would be the same: leave n_init out, or use a random init.", "n_init")
         if shape.distance != "manhattan" and self.center == "median":
             self.refuse("Medians go with the manhattan distance: use that, or leave center out.", "center")
-        if self.trace and shape.n_rows > MAX_TRACED_ROWS:
-            self.refuse(f"trace is for at most {MAX_TRACED_ROWS} rows; there are {shape.n_rows}.", "trace")
 
     @property
     def largest_k(self) -> int:
@@ -96,7 +92,9 @@ class KMeans(TakesK):
         return copies * shape.data_bytes + bounds + sample + 32 * k * k + (60 + 100 * copies) * shape.n_rows
 
     def seconds(self, shape: Shape) -> float:
-        rows = shape.n_rows + 5 * min(shape.n_rows, _search_size(self.largest_k))
+        # Where the data has no clusters, the last labels take ten times as long to settle.
+        slowdown = 10 if self._tol_for(shape.n_rows) == 0 else 1
+        rows = slowdown * shape.n_rows + 5 * min(shape.n_rows, _search_size(self.largest_k))
         each = 1e-7 + 4e-10 * self.largest_k * (shape.n_features + 4)
         return self.n_init * rows * (each + 2e-7 * shape.n_features * (shape.distance == "manhattan"))
 
@@ -126,14 +124,21 @@ class KMeans(TakesK):
             solution = lloyd(space, centers, self.max_iter, resolved.tol or 0.0)
             yield resolved.having(k=k)._as_fit(solution, IDENTITY, [])
 
+    @property
+    def _refines(self) -> bool:
+        return self.init is None if self.refine is None else self.refine
+
+    def _tol_for(self, n_rows: int) -> float:
+        if self.tol is not None:
+            return self.tol
+        return _LARGE_DATA_TOL if self._refines and n_rows > _EXACT_ROWS else 0.0
+
     def _resolved(self, space: Space) -> Self:
-        refining = self.init is None if self.refine is None else self.refine
-        default_tol = _LARGE_DATA_TOL if refining and len(space) > _EXACT_ROWS else 0.0
         return self.having(
             k=len(self.init) if isinstance(self.init, list) else self.k,
             init=self.init or "kmeans++",
-            refine=refining,
-            tol=default_tol if self.tol is None else self.tol,
+            refine=self._refines,
+            tol=self._tol_for(len(space)),
             center=self.center or ("median" if space.distance == "manhattan" else None),
         )
 
@@ -172,10 +177,7 @@ class KMeans(TakesK):
 
     def _starting_centers(self, space: Space, k: int, rng: np.random.Generator, frame: Frame) -> Floats:
         if isinstance(self.init, list):
-            centers = frame.to_points(np.array(self.init))
-            if centers.shape[1] != space.n_features:
-                self.refuse(f"Each center in init needs {space.n_features} values, one per feature.", "init")
-            return centers
+            return starting_points(self, self.init, "init", space, frame)
         if self.init == "ward":
             flat = Space(space.as_float64().points, weights=space.weights)
             return centers_of(space, Agglomerative(k=k, linkage="ward").fit(flat, Run()).labels, k)

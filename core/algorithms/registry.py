@@ -1,29 +1,34 @@
 """Every algorithm. Validation, OpenAPI, the catalogue, the warm-up and the contract test derive from it."""
 
-from importlib import import_module
-from importlib.util import find_spec
-
+from core.algorithms.agglomerative import Agglomerative
 from core.algorithms.base import Algorithm
+from core.algorithms.dbscan import Dbscan
+from core.algorithms.density_peaks import DensityPeaks
+from core.algorithms.diana import Diana
+from core.algorithms.gmeans import GMeans
+from core.algorithms.gmm import GaussianMixture
+from core.algorithms.hdbscan import Hdbscan
+from core.algorithms.isodata import Isodata
+from core.algorithms.kernel_kmeans import KernelKMeans
+from core.algorithms.kmeans import KMeans
+from core.algorithms.kmedoids import KMedoids
+from core.algorithms.max_margin import MaxMargin
+from core.algorithms.optics import Optics
+from core.algorithms.spectral import Spectral
 
-_PLANNED = {
-    "kmeans": "KMeans",
-    "kmedoids": "KMedoids",
-    "gmm": "GaussianMixture",
-    "isodata": "Isodata",
-    "gmeans": "GMeans",
-    "kernel_kmeans": "KernelKMeans",
-    "max_margin": "MaxMargin",
-    "agglomerative": "Agglomerative",
-    "diana": "Diana",
-    "dbscan": "Dbscan",
-    "optics": "Optics",
-    "hdbscan": "Hdbscan",
-    "density_peaks": "DensityPeaks",
-    "spectral": "Spectral",
-}
-
-ALGORITHMS: tuple[type[Algorithm], ...] = tuple(
-    getattr(import_module(f"core.algorithms.{module}"), name)
-    for module, name in _PLANNED.items()
-    if find_spec(f"core.algorithms.{module}")
+ALGORITHMS: tuple[type[Algorithm], ...] = (
+    KMeans,
+    KMedoids,
+    GaussianMixture,
+    Isodata,
+    GMeans,
+    KernelKMeans,
+    MaxMargin,
+    Agglomerative,
+    Diana,
+    Dbscan,
+    Optics,
+    Hdbscan,
+    DensityPeaks,
+    Spectral,
 )

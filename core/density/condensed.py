@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Labels, Mask
+from core.arrays import Array, Floats, Labels, Mask
 from core.jit import lean_kernel
 from core.labels import NOISE
 from core.neighbours.nearest import WEIGHT_ROUNDING
@@ -30,7 +30,7 @@ class CondensedTree(NamedTuple):
         """Each row's cluster by excess of mass, as its number here, and how firmly the row belongs."""
         count, parents = len(self.parents), self.parents[1:]
         stays = (self.row_levels - self.births[self.row_clusters]) * self.weights
-        stability = np.bincount(self.row_clusters, stays, count)
+        stability: Array = np.bincount(self.row_clusters, stays, count)
         stability += np.bincount(parents, (self.births[1:] - self.births[parents]) * self.sizes[1:], count)
         if not allow_single_cluster:
             stability[0] = -np.inf

@@ -11,7 +11,16 @@ from core.arrays import Labels, Mask
 from core.jit import lean_kernel
 from core.labels import NOISE
 from core.neighbours.index import Index, Tree
-from core.neighbours.lanes import ALL_LANES, LANES, each_lane, first_lane, inlined, matching, replace_if
+from core.neighbours.lanes import (
+    ALL_LANES,
+    LANES,
+    as_int64,
+    each_lane,
+    first_lane,
+    inlined,
+    matching,
+    replace_if,
+)
 from core.neighbours.spanning import lowest_member
 from core.neighbours.walk import Packet, begin, board_leaf, descend, in_stretches, reaching, scan
 from core.run import Run
@@ -85,7 +94,7 @@ def _link_to_earlier_leaves(
             node = packet.stack[depth]
             asking, leaf = reaching(tree, packet, node), node - len(tree.split)
             # One lane goes ahead: if it links up, the others are often spared.
-            batch = np.int64(0)
+            batch = as_int64(0)
             while asking and (asking := asking & _lanes_apart(forest, node, sets)):
                 if leaf < 0:
                     depth = descend(tree, packet, node, asking, depth)
@@ -112,7 +121,7 @@ def _lanes_apart(forest: _Forest, node: int, sets: Labels) -> int:
     """The lanes that this node might link to another set."""
     if forest.delegates[node] == _DIVIDED:
         _seek_delegate(forest, node)
-    delegate = np.int64(forest.delegates[node])
+    delegate = as_int64(forest.delegates[node])
     if delegate < 0:
         return ALL_LANES if delegate == _DIVIDED else 0
     return int(~matching(sets, 0, lowest_member(forest.parents, delegate)))
@@ -123,7 +132,7 @@ def _seek_delegate(forest: _Forest, node: int) -> None:
     parents, delegates = forest
     leaf = node - len(delegates) // 2
     if leaf < 0:
-        one, other = np.int64(delegates[2 * node]), np.int64(delegates[2 * node + 1])
+        one, other = as_int64(delegates[2 * node]), as_int64(delegates[2 * node + 1])
         if _DIVIDED not in (one, other) and (
             min(one, other) == _NO_CORES or lowest_member(parents, one) == lowest_member(parents, other)
         ):
@@ -145,7 +154,7 @@ def _link(forest: _Forest, sets: Labels, lane: int, leaf: int, hits: int) -> Non
     if forest.delegates[len(forest.delegates) // 2 + leaf] >= 0:
         hits &= -hits
     for slot in each_lane(hits):
-        own, other = np.int64(sets[lane]), lowest_member(parents, leaf * LANES + slot)
+        own, other = as_int64(sets[lane]), lowest_member(parents, leaf * LANES + slot)
         if own != other:
             united = _unite(parents, own, other)
             for fellow in each_lane(matching(sets, 0, own) | matching(sets, 0, other)):

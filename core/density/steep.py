@@ -27,7 +27,7 @@ def valleys(visits: Tour, xi: float, min_samples: int, min_cluster_size: int) ->
     _label_valleys(
         plot, slopes, sources, 1 - xi, min_samples, min_cluster_size, falls, np.empty(size), labels
     )
-    return labels[places[:-1]]
+    return labels.take(places[:-1])
 
 
 @lean_kernel

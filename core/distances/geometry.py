@@ -87,7 +87,8 @@ class Geometry:
                 return np.asarray(points * self.arrays["span"] + self.arrays["origin"])
             case "haversine":
                 x, y, z = points.T
-                return np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]) * (180 / np.pi)
+                radians = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+                return np.asarray(np.degrees(radians))
         return np.asarray(points, np.float64)
 
     def pack(self) -> Packed:

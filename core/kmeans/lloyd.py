@@ -140,7 +140,7 @@ class _Totals:
         labels = self._assignment.labels
         costs = _costs(self._space, labels, self._assignment.centers)
         refilled = False
-        for empty in np.flatnonzero(self._sizes == 0):
+        for empty in np.flatnonzero(self._sizes == 0).tolist():
             row = int(np.where(self._sizes[labels] > 1, costs, 0).argmax())
             if costs[row] == 0 or self._sizes[labels[row]] == 1:
                 break

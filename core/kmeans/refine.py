@@ -67,14 +67,15 @@ def _without_least_useful(solution: Solution, k: int) -> Floats:
     usefulness = np.bincount(assignment.labels, (second - first) * space.row_weights, len(centers))
     gaps = pairwise(Space(centers))
     np.fill_diagonal(gaps, np.inf)
-    kept, spared = np.ones(len(centers), np.bool_), set()
+    kept = np.ones(len(centers), np.bool_)
+    spared: set[int] = set()
     surplus = len(centers) - k
-    for cluster in np.argsort(usefulness, kind="stable"):
+    for cluster in np.argsort(usefulness, kind="stable").tolist():
         if surplus and cluster not in spared:
             kept[cluster] = False
             surplus -= 1
             if len(spared) < k:
-                spared.add(gaps[cluster].argmin())
+                spared.add(int(gaps[cluster].argmin()))
     return centers[kept]
 
 

@@ -15,6 +15,7 @@ from core.neighbours.index import Index, Tree
 from core.neighbours.lanes import (
     ALL_LANES,
     LANES,
+    as_int64,
     each_lane,
     inlined,
     larger,
@@ -139,7 +140,7 @@ def _search(
     position, found, last_leaf = start, 0, -1
     while position < stop:
         store(packet.radii, 0, spread(0.0))
-        boarded = np.int64(0)
+        boarded = as_int64(0)
         while position < stop and boarded < LANES:
             component = exits.components[position]
             bound = shared_bounds[component]

@@ -15,7 +15,7 @@ from core.arrays import Array, Floats, Labels, Points, kernel_ready
 from core.distances.space import Space
 from core.distances.tiles import Measure
 from core.jit import lean_kernel
-from core.neighbours.lanes import LANES, greatest, least, load, where_less
+from core.neighbours.lanes import LANES, as_int64, greatest, least, load, where_less
 from core.threads import map_ranges
 
 ROOT = 1
@@ -175,7 +175,7 @@ def _make_keys(points: Points, keys: Array, span: int, split: Labels, sums: Floa
         offset = origin[widest] if origin[widest] == origin[widest] else 0.0
         for member in range(len(members)):
             row = members[member] & _ROW_BITS
-            bits = np.int64(np.float32(points[row, np.uint64(widest)] - offset).view(np.int32))
+            bits = as_int64(np.float32(points[row, np.uint64(widest)] - offset).view(np.int32))
             members[member] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row
 
 

@@ -10,9 +10,13 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.types.common import SimpleIteratorType
+from numba.core.types.containers import StarArgTuple
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from core.jit import Function
@@ -20,6 +24,8 @@ from core.jit import Function
 LANES = 32
 ALL_LANES = (1 << LANES) - 1
 Lanes: TypeAlias = Any
+# numba compiles a function anew for each literal and each width of integer, and `int` keeps both.
+as_int64 = cast("Callable[[Any], int]", np.int64)
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -31,11 +37,11 @@ def inlined(function: Function) -> Function:
     return cast("Function", numba.njit(forceinline=True, error_model="numpy", **options)(function))
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     pass
 
 
-class _BitsType(types.SimpleIteratorType):  # type: ignore[misc]
+class _BitsType(SimpleIteratorType):
     pass
 
 
@@ -60,7 +66,7 @@ def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
             return context.get_dummy_value() if result is types.none else emitted
 
         def typed(typing_context: Any, *kinds: Any) -> Any:
-            return result(types.StarArgTuple.from_types([types.unliteral(kind) for kind in kinds])), generate
+            return result(StarArgTuple.from_types([unliteral(kind) for kind in kinds])), generate
 
         typed.__name__ = emit.__name__
         return intrinsic(typed)

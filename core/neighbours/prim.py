@@ -14,7 +14,17 @@ from core.arrays import Floats, Indices, Labels
 from core.distances.tiles import expanded, to_tiles
 from core.jit import lean_kernel
 from core.neighbours.index import Index, Tree
-from core.neighbours.lanes import LANES, each_lane, greatest, inlined, larger, least, load, where_less
+from core.neighbours.lanes import (
+    LANES,
+    as_int64,
+    each_lane,
+    greatest,
+    inlined,
+    larger,
+    least,
+    load,
+    where_less,
+)
 from core.neighbours.walk import Packet, board, box_gaps, new_packet, scan
 from core.run import Run
 
@@ -108,7 +118,7 @@ def _visit(
     positions: Indices,
     visits: Tour,
 ) -> None:
-    first_leaf, top = len(tree.split), np.int64(0)
+    first_leaf, top = len(tree.split), as_int64(0)
     for visit in range(len(visits.order)):
         cost, chosen = _cheapest_under(frontier, top)
         row = int(chosen)
@@ -153,7 +163,7 @@ def _offer(
 ) -> bool:
     """Lower the costs in one leaf by steps from `row`. Returns whether any fell."""
     leaf, packet.radii[0] = node - len(tree.split), frontier.dearest[node]
-    if not scan(tree, packet, leaf, np.int64(1)):
+    if not scan(tree, packet, leaf, as_int64(1)):
         return False
     offers = larger(larger(load(packet.distances, 0), core), load(floors, leaf))
     better = offers < load(frontier.dearest, node)

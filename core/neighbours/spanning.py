@@ -15,7 +15,7 @@ from core.hierarchy.linkage import Edges
 from core.jit import lean_kernel
 from core.neighbours.exits import Best, Exits, improve, stretch_of, take_cheapest
 from core.neighbours.index import Index
-from core.neighbours.lanes import inlined
+from core.neighbours.lanes import as_int64, inlined
 from core.neighbours.nearest import Neighbours, core_distances, neighbour_lists
 from core.run import Run
 from core.threads import map_ranges
@@ -94,7 +94,7 @@ def _review(exits: Exits, lists: Neighbours, start: int, stop: int, holders: Lab
                     break
                 other = np.uint32(lists.positions[position, rank])
                 if components[other] != component and cores[other] < cost:
-                    target, cost = np.int64(other), max(least, cores[other])
+                    target, cost = as_int64(other), max(least, cores[other])
             exits.targets[position], exits.costs[position] = target, cost
         if target >= 0:
             holders[found] = position
@@ -117,7 +117,7 @@ def _join(exits: Exits, holders: Labels, rows: Labels, sizes: Labels, parents: L
             target = exits.targets[holder]
             one, other = (
                 lowest_member(parents, component),
-                lowest_member(parents, np.int64(exits.components[target])),
+                lowest_member(parents, as_int64(exits.components[target])),
             )
             if one != other:
                 parents[max(one, other)] = min(one, other)
@@ -142,7 +142,7 @@ def lowest_member(parents: Labels, member: int) -> int:
         parent = parents[member]
         grandparent = parents[parent]
         if grandparent == parent:
-            return np.int64(parent)
+            return as_int64(parent)
         parents[member] = grandparent
         member = grandparent
 
