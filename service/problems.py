@@ -65,7 +65,7 @@ class InvalidRequest(CoveyError):
     def __init__(self, findings: Sequence[Any], body: Any = None) -> None:
         by_pointer: dict[str, dict[str, None]] = {}
         for finding in findings[: 5 * _MAX_FAULTS]:
-            message = finding["msg"].removeprefix("Value error, ")[:_MAX_DETAIL].rstrip(".")
+            message = _message(finding)[:_MAX_DETAIL].rstrip(".")
             by_pointer.setdefault(_pointer(finding, body), {})[message] = None
         self.faults = [
             Fault(pointer=pointer, detail=_sentence("; or: ".join(messages)))
@@ -75,6 +75,16 @@ class InvalidRequest(CoveyError):
         ][:_MAX_FAULTS]
         first = [f"{fault.pointer}: {fault.detail}".removeprefix(": ") for fault in self.faults[:3]]
         super().__init__("invalid_request", " ".join(first))
+
+
+def _message(finding: Any) -> str:
+    """Pydantic's own words, but for the `name` of an algorithm or a distance, which it calls a tag."""
+    if finding["type"] == "union_tag_not_found":
+        return 'This needs a "name". /docs lists them'
+    if finding["type"] == "union_tag_invalid":
+        name, known = finding["ctx"]["tag"][:200], finding["ctx"]["expected_tags"]
+        return f"Unknown name '{name}'. Use one of {known}"
+    return str(finding["msg"]).removeprefix("Value error, ")
 
 
 def _sentence(text: str) -> str:

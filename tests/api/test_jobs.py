@@ -134,6 +134,8 @@ def test_a_gzipped_body_is_read(api):
         ({"data": POINTS, "timeout_seconds": float("nan")}, "/timeout_seconds"),
         ({"data": POINTS, "algorithm": {"name": "kmean"}}, "'kmeans'"),
         ({"data": POINTS, "algorithm": {"name": "kmeans", "k": 200_000}}, "limit is 100,000"),
+        ({"data": POINTS, "distance": "l2"}, "Unknown name 'l2'. Use one of 'euclidean'"),
+        ({"data": POINTS, "algorithm": {"k": 2}}, 'needs a "name"'),
     ],
 )
 def test_bad_requests_are_refused_with_the_cause(api, spec, says):
