@@ -36,6 +36,13 @@ def test_every_recipe_has_a_test():
     assert list(RECIPES) == ["Segments from a table", "Embeddings", "Places", "Nightly runs"]
 
 
+def test_the_readme_shows_what_its_example_prints(server):
+    _, script, shown = re.findall(r"```\w+\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)[:3]
+    command = ["bash", "-c", script.replace("localhost:8000", server.url)]
+    environment = os.environ | {"no_proxy": "127.0.0.1"}
+    assert subprocess.check_output(command, cwd=PROJECT, env=environment, text=True) == shown
+
+
 def test_segments(follow, tmp_path):
     (tmp_path / "examples").symlink_to(PROJECT / "examples")
     result = follow("Segments from a table")["segments"]["result"]
