@@ -11,6 +11,7 @@ from core.centers import onto_surface
 from core.distances.blocks import pairwise
 from core.distances.space import Space
 from core.kmeans.lloyd import Solution, assign, lloyd
+from core.kmeans.small import small_lloyd
 from core.run import Run
 from core.seeding import draw
 
@@ -22,7 +23,7 @@ _SPLIT_OFFSET = 0.01
 
 def settle(space: Space, centers: Floats) -> Solution:
     """Enough of Lloyd's passes to judge these centers by."""
-    return lloyd(space, centers, _SEARCH_ITER, _SEARCH_TOL)
+    return small_lloyd(space, centers, _SEARCH_ITER) or lloyd(space, centers, _SEARCH_ITER, _SEARCH_TOL)
 
 
 def breathe(start: Solution, depths: list[int], rng: np.random.Generator, run: Run) -> Solution:

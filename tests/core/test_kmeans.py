@@ -7,6 +7,7 @@ from benchmarks.workloads import blobs
 from core.algorithms.kmeans import KMeans
 from core.kmeans import wide
 from core.kmeans.lloyd import lloyd
+from core.kmeans.small import small_lloyd
 from core.run import Run
 from core.seeding import seed_rows
 from tests.support import same_partition, space_of
@@ -108,3 +109,13 @@ def test_the_trace_lists_each_pass():
         [0, 0, 0, 1],
     ]
     assert [state["centers"].ravel().tolist() for state in trace[:3]] == [[0, 2], [0, 5], [1, 6.5]]
+
+
+def test_the_kernel_for_small_data_takes_the_steps_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    rows, weights = rng.normal(size=(200, 3)), rng.uniform(0.5, 2, 200)
+    found = small_lloyd(space_of(rows, weights=weights), rows[:4], 100)
+    expected = PeerKMeans(4, init=rows[:4], n_init=1, tol=0).fit(rows, sample_weight=weights)
+    np.testing.assert_array_equal(found.labels, expected.labels_)
+    np.testing.assert_allclose(found.centers, expected.cluster_centers_)
+    assert small_lloyd(space_of(rows), rows[[0, 0]], 100) is None  # the second cluster is left empty
