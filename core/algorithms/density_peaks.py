@@ -48,7 +48,7 @@ class DensityPeaks(TakesK):
     kernel: Kernel = "gaussian"
     """A row's density is the sum over the others of exp(-(d/dc)^2), or the count of those nearer than dc."""
     dc: Length | None = None
-    """The width of the kernel. Omitted: 2% of all pairs of rows lie within it."""
+    """The width of the kernel. Omitted: 2% of all pairs of rows lie within it, or more among few rows."""
     halo: bool = False
     """Whether rows that are less dense than their cluster's border become noise."""
 
@@ -121,7 +121,10 @@ def _standing_out(graph: DecisionGraph, ranked: Indices) -> int:
 
 
 def _usual_dc(space: Space, run: Run) -> float:
-    """The distance that 2% of pairs lie within; if that is 0, 2% of the pairs that differ."""
+    """The distance that a small share of pairs lie within; if that is 0, of the pairs that differ."""
+    # Among few rows, 2% would leave whole clusters with no density: the average row gets two neighbours.
+    others = max(len(space), space.row_weights.sum()) - 1
+    share = np.clip(2 / others, _PAIR_SHARE, 1)
     if len(space) > _SAMPLED_ROWS:
         shares = None if space.weights is None else space.weights / space.weights.sum()
         rows = run.rng().choice(len(space), _SAMPLED_ROWS, replace=shares is not None, p=shares)
@@ -132,9 +135,9 @@ def _usual_dc(space: Space, run: Run) -> float:
         products = np.outer(space.weights, space.weights)
         np.fill_diagonal(products, np.maximum(space.weights * (space.weights - 1) / 2, 0))
         counts = products[is_pair]
-    dc = np.quantile(distances, _PAIR_SHARE, method="inverted_cdf", weights=counts)
+    dc = np.quantile(distances, share, method="inverted_cdf", weights=counts)
     if dc == 0 and (differ := distances > 0).any():
         counts = None if counts is None else counts[differ]
-        dc = np.quantile(distances[differ], _PAIR_SHARE, method="inverted_cdf", weights=counts)
+        dc = np.quantile(distances[differ], share, method="inverted_cdf", weights=counts)
     # A hair more, so that the pairs at just this distance are inside the cutoff however they round.
     return float(dc) * (1 + 1e-9) or 1.0

@@ -12,6 +12,7 @@ from core.arrays import Floats, Indices, Labels
 from core.centers import means
 from core.distances.names import FLAT_DISTANCES, SPHERICAL_DISTANCES
 from core.distances.space import Space
+from core.errors import CoveyError
 from core.jit import lean_kernel
 from core.kmeans.lloyd import lloyd
 from core.labels import canonical, cluster_count
@@ -34,6 +35,7 @@ from core.threads import map_items
 EXACT_ROWS = 4000  # the most for which the whole kernel matrix is made
 _SPECTRAL_STARTS = 5
 _MAX_PASSES = 300
+_LEAST_SPREAD = 1e-12  # of the mean squared length: below it, rounding drowns a polynomial's differences
 
 
 class KernelKMeansDetails(Output):
@@ -131,6 +133,7 @@ class KernelKMeans(TakesK):
             return self.having(gamma=self.gamma or default_gamma(space))
         if self.kernel == "polynomial":
             mean_square = float(np.average(Kernel("linear").diagonal(space), weights=space.weights)) or 1.0
+            _require_visible_spread(space, mean_square)
             coef0 = 1.0 if self.coef0 is None else self.coef0
             return self.having(gamma=self.gamma or 1 / mean_square, degree=self.degree or 3, coef0=coef0)
         return self
@@ -138,6 +141,15 @@ class KernelKMeans(TakesK):
 
 def _landmarks(k: int) -> int:
     return min(max(256, 2 * k), 1024)
+
+
+def _require_visible_spread(space: Space, mean_square: float) -> None:
+    if 0 < np.var(space.points - space.points[0], axis=0).sum() < _LEAST_SPREAD * mean_square:
+        detail = (
+            "The rows lie too far from the origin for the polynomial kernel to tell them apart. "
+            "Set preprocess.scale to standard, or use the rbf kernel."
+        )
+        raise CoveyError("invalid_data", detail, "/algorithm/kernel")
 
 
 class _Search:
