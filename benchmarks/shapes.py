@@ -12,7 +12,9 @@ def _joined(parts, rng, noise=0.0):
     labels = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     scattered = rng.uniform(rows.min(axis=0), rows.max(axis=0), (int(noise * len(rows)), rows.shape[1]))
     order = rng.permutation(len(rows) + len(scattered))
-    return np.concatenate([rows, scattered])[order], np.append(labels, [-1] * len(scattered)).astype(int)[order]
+    return np.concatenate([rows, scattered])[order], np.append(labels, [-1] * len(scattered)).astype(int)[
+        order
+    ]
 
 
 def _arc(rng, rows, radius, start, stop, blur, at=(0, 0)):
@@ -69,11 +71,20 @@ def generated_sets(seed: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         "moons in 10 features": (bent(moons(), 10), 0),
         "rings": (rings(), 0),
         "rings in noise": (rings(), 0.08),
-        "ring and blobs": ([_arc(rng, 900, 9, 0, turn, 0.3), *(rng.normal(x, 0.7, (200, 2)) for x in (-2, 2))], 0.05),
+        "ring and blobs": (
+            [_arc(rng, 900, 9, 0, turn, 0.3), *(rng.normal(x, 0.7, (200, 2)) for x in (-2, 2))],
+            0.05,
+        ),
         "spirals": ([spiral[:600], -spiral[600:]], 0),
-        "chain": ([np.insert(link, 2 - i, rng.normal(0, 0.06, 500), axis=1) for i, link in enumerate(links)], 0),
+        "chain": (
+            [np.insert(link, 2 - i, rng.normal(0, 0.06, 500), axis=1) for i, link in enumerate(links)],
+            0,
+        ),
         "bars": ([rng.uniform([0, y], [12, y + 0.6], (some() + 200, 2)) for y in range(k_up_to(6))], 0.03),
-        "squares": ([at + rng.uniform(0, 1, (some(), 2)) for at in 1.3 * np.array(list(np.ndindex(2, 3)))], 0),
+        "squares": (
+            [at + rng.uniform(0, 1, (some(), 2)) for at in 1.3 * np.array(list(np.ndindex(2, 3)))],
+            0,
+        ),
         "many blobs": (_ellipsoids(rng, 20 + k_up_to(20), 2, 4.5, 120), 0),
         "touching blobs": (_ellipsoids(rng, k_up_to(12), 2, 3.6, 300), 0),
         "small blobs": (_ellipsoids(rng, k_up_to(6), 2, 6, 25), 0),
@@ -81,9 +92,15 @@ def generated_sets(seed: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         "cigars": (_ellipsoids(rng, k_up_to(7), 3, 2.5, 200, 10), 0),
         "blobs in 8 features": (_ellipsoids(rng, k_up_to(12), 8, 4, 150, 3), 0),
         "blobs in 64 features": (_ellipsoids(rng, k_up_to(16), 64, 8, 80), 0),
-        "heavy tails": ([at + rng.standard_t(3, (some(), 4)) for at in _spread_out(rng, k_up_to(6), 4, 8)], 0),
+        "heavy tails": (
+            [at + rng.standard_t(3, (some(), 4)) for at in _spread_out(rng, k_up_to(6), 4, 8)],
+            0,
+        ),
         "skewed": ([at + rng.exponential(size=(some(), 3)) for at in _spread_out(rng, k_up_to(6), 3, 6)], 0),
-        "unequal": ([rng.normal(at, s, (n, 2)) for at, s, n in ((0, 2, 2000), (8, 0.5, 100), (-7, 0.3, 60))], 0),
+        "unequal": (
+            [rng.normal(at, s, (n, 2)) for at, s, n in ((0, 2, 2000), (8, 0.5, 100), (-7, 0.3, 60))],
+            0,
+        ),
         "whole numbers": ([np.round(part) for part in _ellipsoids(rng, k_up_to(6), 3, 6, 200)], 0),
         "one blob": (_ellipsoids(rng, 1, int(rng.choice([2, 5, 30])), 1, some(), 3), 0),
         "uniform": ([rng.uniform(size=(some(), int(rng.choice([1, 2, 6]))))], 0),

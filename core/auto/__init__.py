@@ -1,0 +1,1 @@
+"""How `auto` finds candidates, weighs the evidence for each, and picks one."""
