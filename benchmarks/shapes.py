@@ -12,9 +12,8 @@ def _joined(parts, rng, noise=0.0):
     labels = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     scattered = rng.uniform(rows.min(axis=0), rows.max(axis=0), (int(noise * len(rows)), rows.shape[1]))
     order = rng.permutation(len(rows) + len(scattered))
-    return np.concatenate([rows, scattered])[order], np.append(labels, [-1] * len(scattered)).astype(int)[
-        order
-    ]
+    labels = np.append(labels, np.full(len(scattered), -1))
+    return np.concatenate([rows, scattered])[order], labels[order]
 
 
 def _arc(rng, rows, radius, start, stop, blur, at=(0, 0)):

@@ -77,8 +77,8 @@ class KMeans(TakesK):
             check_positions(self, self.init, "init")
         if self.n_init > 1 and (isinstance(self.init, list) or self.init == "ward"):
             self.refuse("Every start would be the same: leave n_init out, or use a random init.", "n_init")
-        if shape.distance != "manhattan" and self.center == "median":
-            self.refuse("Medians go with the manhattan distance: use that, or leave center out.", "center")
+        if shape.distance != "manhattan" and self.center:
+            self.refuse("center goes with the manhattan distance: use that, or leave center out.", "center")
 
     @property
     def largest_k(self) -> int:

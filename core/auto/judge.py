@@ -13,7 +13,7 @@ import numpy as np
 
 from core.arrays import Labels
 from core.auto.search import Trial
-from core.auto.separation import Gaps
+from core.auto.separation import Gaps, can_spread_ties
 from core.distances.space import Space
 from core.labels import cluster_count, group_rows
 from core.metrics.external import adjusted_rand
@@ -54,15 +54,16 @@ class Judge:
         splits = [trial for trial in trials if trial.k > 1]
         if not splits:
             return Decision(trials[0] if must_split else None, "separation", "is all that there is to choose")
-        if len(self._sample) < _FEWEST_ROWS:
+        sample = self._sample
+        if (len(sample) if can_spread_ties(sample) else sample.distinct_rows(_FEWEST_ROWS)) < _FEWEST_ROWS:
             return self._by_silhouette(splits, -np.inf if must_split else _WEAK_SILHOUETTE)
         parted = self._best_parted(splits)
         is_firm = self.score(parted) > must_split * _FIRM_SHARE * np.log(parted.k)
         mixture = min((t for t in trials if t.fit_rank), key=lambda t: t.fit_rank or (), default=None)
         kurtosis = self._kurtosis(mixture.labels) if mixture and mixture.k > 1 else 0.0
-        if mixture and kurtosis > _BELL and self._gaps.overlap(mixture.labels) < _LITTLE_OVERLAP:  # noqa: SIM102
-            if not is_firm or _refines(mixture.labels, parted.labels):
-                return Decision(mixture, "bic", "has the lowest BIC, and its clusters are distinct bells")
+        is_distinct = mixture and kurtosis > _BELL and self._gaps.overlap(mixture.labels) < _LITTLE_OVERLAP
+        if mixture and is_distinct and (not is_firm or _refines(mixture.labels, parted.labels)):
+            return Decision(mixture, "bic", "has the lowest BIC, and its clusters are distinct bells")
         if is_firm:
             return Decision(parted, "separation", "has the clusters that gaps in the data set apart best")
         if must_split:

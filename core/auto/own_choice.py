@@ -42,6 +42,8 @@ def choose(k: int | KRange | None, by: InternalMetric | None, space: Space, run:
         return _plain(space, space.distinct_rows(max(least, 2) if most > least else least), run, frame)
     ks = range(least, sample.distinct_rows(most) + 1)
     trials, judge = wide_search(sample, shape, ks, run.part(0, 0.5)), Judge(sample, run.quiet())
+    if by not in (None, "dbcv"):  # the others ignore noise, so casting out the hard rows would win
+        trials = [trial for trial in trials if trial.labels.min() >= 0]
 
     def decide() -> tuple[Decision, list[float]]:
         if by is None:
@@ -56,7 +58,7 @@ def choose(k: int | KRange | None, by: InternalMetric | None, space: Space, run:
         decision, scores = decide()
     if decision.winner is None:
         run.warn("no_structure", "The data shows no cluster structure. To divide it regardless, give k.")
-    elif decision.winner.k == most > least:
+    elif least < decision.winner.k == most < space.distinct_rows(most + 1):
         run.warn("k_at_edge", f"The best k, {most}, is the largest tried: raise k's max to look further.")
     winner, fit = _refit(decision.winner or trials[0], trials, space, rows, run.part(0.7, 1), frame)
     return replace(fit, selection=_report(decision, trials, scores, winner, fit, len(rows), by, shape))
@@ -72,7 +74,7 @@ def _plain(space: Space, k: int, run: Run, frame: Frame) -> Fit:
 def _refit(
     best: Trial, trials: list[Trial], space: Space, rows: Indices, run: Run, frame: Frame
 ) -> tuple[Trial, Fit]:
-    """A cold fit to every row. It must bear out the sample's clustering, or the next most like it is tried."""
+    """A cold fit to every row. Unless it bears out the sample's clustering, the next most alike is tried."""
     shape = Shape.of(space)
     able = [trial for trial in trials if trial.k == best.k and usable(trial.algorithm, shape)] or trials[:1]
 

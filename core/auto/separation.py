@@ -33,7 +33,9 @@ class Gaps:
     def __init__(self, space: Space, run: Run) -> None:
         self._weights = space.row_weights
         index = Index(replace(_unrounded(space, run), weights=None))
-        self._trees = [reachability_tree(index, scale, run)[0] for scale in _SCALES if scale <= len(space)]
+        # On a line, no path leads round a chance gap, so the fine scales would take it for a real one.
+        scales = _SCALES[-1:] if space.n_features == 1 else _SCALES
+        self._trees = [reachability_tree(index, min(scale, len(space)), run)[0] for scale in scales]
         self._neighbours, self._distances = nearest(index, min(_COUNTED, len(space) - 1), run)
 
     def score(self, labels: Labels) -> float:
@@ -67,9 +69,13 @@ class Gaps:
         return whole
 
 
+def can_spread_ties(space: Space) -> bool:
+    return space.has_coordinates and space.distance != "jaccard"
+
+
 def _unrounded(space: Space, run: Run) -> Space:
     """Spread rounded values over their step, or the gaps between 1, 2 and 3 would pass for structure."""
-    if not space.has_coordinates or space.distance == "jaccard":
+    if not can_spread_ties(space):
         return space
     points, rng, few = space.points.astype(np.float64), run.rng(2), int(len(space) ** 0.5) + 1
     # A handful of distinct rows are the clusters themselves.

@@ -94,7 +94,7 @@ def choose_k(algorithm: TakesK, choice: KRange, space: Space, run: Run, frame: F
         run.progress(0.6 * len(fits) / len(swept))
     verdict = _judge(by, algorithm, choice, space, fits, lead_in, run.part(0.6, 0.85))
     chosen = ks[verdict.winner]
-    if chosen == algorithm.largest_k < len(space):
+    if chosen == algorithm.largest_k < space.distinct_rows(chosen + 1):
         run.warn("k_at_edge", f"The best k, {chosen}, is the largest tried: raise k's max to look further.")
     elif chosen == ks[0] > (1 if by in ("bic", "gap") else 2):
         run.warn("k_at_edge", f"The best k, {chosen}, is the smallest tried: lower k's min to look further.")

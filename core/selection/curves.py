@@ -35,10 +35,10 @@ def best_by_metric(name: InternalMetric, space: Space, labelings: Sequence[Label
 
 
 def lowest_bic(fits: list[Fit]) -> Verdict:
-    """A collapsed component's likelihood is set by the variance floor, so fits with fewest of them go first."""
+    """The variance floor sets a collapsed component's likelihood, so fits with fewest of them go first."""
     details = [dict(fit.details or {}) for fit in fits]
     scores = np.array([each["bic"] for each in details])
-    winner = int(np.lexsort((scores, [len(each["collapsed"] or ()) for each in details]))[0])
+    winner = min(range(len(fits)), key=lambda at: (len(details[at]["collapsed"] or ()), scores[at]))
     among = "" if winner == scores.argmin() else " of the fits with fewest collapsed components"
     return Verdict(scores, winner, f"has the lowest BIC{among}")
 
