@@ -1,7 +1,6 @@
 """A running Covey, as the benchmarks use it."""
 
 import io
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,8 @@ import httpx
 import numpy as np
 import orjson
 import psutil
+
+from tests.servers import free_port
 
 
 def as_npy(data: np.ndarray) -> bytes:
@@ -32,11 +33,6 @@ def best_time(action: Callable[[], Any], budget: float = 1.5, most: int = 25) ->
         value = action()
         times.append(time.perf_counter() - start)
     return min(times), value
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def wait_until_served(http: httpx.Client, path: str, process: subprocess.Popen) -> None:
@@ -66,7 +62,8 @@ class Covey:
 
     def upload(self, data: np.ndarray | bytes, media_type: str = "application/x-npy") -> str:
         """Returns the dataset's id."""
-        body = data if isinstance(data, bytes) else as_npy(data)
+        # As a file: httpx copies all that is left of a bytes body after each write to the socket.
+        body = io.BytesIO(data if isinstance(data, bytes) else as_npy(data))
         dataset = _json(self.http.post("/v1/datasets", content=body, headers={"Content-Type": media_type}))
         self._made.append(f"/v1/datasets/{dataset['id']}")
         return dataset["id"]
@@ -75,7 +72,7 @@ class Covey:
         """The job, once it has succeeded. `spec` may hold arrays."""
         wait = {"Prefer": "wait=60", "Content-Type": "application/json"}
         body = orjson.dumps(spec, option=orjson.OPT_SERIALIZE_NUMPY)
-        job = _json(self.http.post("/v1/jobs", content=body, headers=wait))
+        job = _json(self.http.post("/v1/jobs", content=io.BytesIO(body), headers=wait))
         self._made.append(f"/v1/jobs/{job['id']}")
         while job["status"] in ("queued", "running"):
             job = _json(self.http.get(f"/v1/jobs/{job['id']}", headers=wait))
@@ -85,9 +82,8 @@ class Covey:
 
     def cluster(self, data: np.ndarray, algorithm: dict, **spec: Any) -> dict:
         """Upload and run, without metrics unless asked. Returns the `result`."""
-        return self.run({"dataset": self.upload(data), "algorithm": algorithm, "metrics": [], **spec})[
-            "result"
-        ]
+        job = self.run({"dataset": self.upload(data), "algorithm": algorithm, "metrics": [], **spec})
+        return job["result"]
 
     def peak_memory(self, spec: dict) -> int:
         """Run a job. Returns the most bytes resident in any one of Covey's processes, Redis aside."""

@@ -16,10 +16,15 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks import cases
 from benchmarks.client import Covey
 
+SAMPLED = " sampled"
+"""Ends the name of a peer that fits a sample. It counts only where its answer is within 1% of Covey's."""
+
 
 class Finding(NamedTuple):
     text: str
     met: bool
+    peer_is_worse: bool = False
+    """Whether the peer's objective is over 1% behind."""
 
 
 def same_labels(least: float = 0.999) -> Callable[[np.ndarray, dict, Any], Finding]:
@@ -37,7 +42,7 @@ SAME_LABELS = same_labels()
 
 def no_higher(name: str, ours: float, theirs: float, slack: float = 1e-6) -> Finding:
     change = (ours - theirs) / (abs(theirs) or 1.0)
-    return Finding(f"{name} {change:+.2%}", change <= slack)
+    return Finding(f"{name} {change:+.2%}", change <= slack, change < -0.01)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class Race:
     """Takes the data, Covey's `result` and the peer's answer."""
     target: float = 2.0
     inline: bool = False
+    upload: Callable[[np.ndarray], tuple[bytes, str]] | None = None
+    """Makes the file and its media type, where that is not npy."""
     peer_seconds: float = 60.0
     """A peer is stopped after this long, and the ratio is then a lower bound."""
 

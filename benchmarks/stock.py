@@ -18,8 +18,9 @@ from pydantic import BaseModel
 from redis import Redis
 from rq import Queue, Worker
 
-from benchmarks.client import as_npy, best_time, free_port, running, wait_until_served
+from benchmarks.client import as_npy, best_time, running, wait_until_served
 from benchmarks.harness import all_cases
+from tests.servers import free_port
 
 app = FastAPI()
 
@@ -92,6 +93,15 @@ def stock_stack() -> Iterator[Stock]:
 
 def work() -> None:
     all_cases()
-    for peer in ("kmedoids", "fastcluster", "genieclust", "dbscan", "faiss", "sklearnex.cluster", "pydpc"):
+    for peer in (
+        "kmedoids",
+        "fastcluster",
+        "genieclust",
+        "dbscan",
+        "faiss",
+        "sklearnex.cluster",
+        "pydpc",
+        "superkmeans",
+    ):
         __import__(peer)
     Worker(["default"], connection=_redis()).work()

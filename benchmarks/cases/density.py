@@ -5,51 +5,21 @@ from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness import Check, Finding, Race, same_labels
+from benchmarks.peers import (
+    MIN_SAMPLES,
+    fast_hdbscan_labels,
+    package_dbscan,
+    pydpc_labels,
+    scikit_learn_dbscan,
+    scikit_learn_optics,
+    sklearnex_dbscan,
+)
 from benchmarks.workloads import blobs, label
 
 K = 20
-MIN_SAMPLES = 10
-
-
-def scikit_learn_dbscan(eps, data, metric="euclidean"):
-    return cluster.DBSCAN(eps, min_samples=MIN_SAMPLES, metric=metric, n_jobs=-1).fit_predict(data)
-
-
-def sklearnex_dbscan(eps, data):
-    from sklearnex.cluster import DBSCAN
-
-    return DBSCAN(eps, min_samples=MIN_SAMPLES).fit_predict(data)
-
-
-def package_dbscan(eps, data):
-    import dbscan
-
-    return dbscan.DBSCAN(data, eps, MIN_SAMPLES)[0]
-
-
-def fast_hdbscan_labels(min_cluster_size, data):
-    import fast_hdbscan
-
-    # Its min_samples leaves the row itself out.
-    return fast_hdbscan.HDBSCAN(min_cluster_size=min_cluster_size, min_samples=MIN_SAMPLES - 1).fit_predict(
-        data
-    )
-
-
-def pydpc_labels(k, data):
-    import pydpc
-
-    peaks = pydpc.Cluster(data, autoplot=False)
-    labels = np.full(len(data), -1)
-    labels[np.argsort(-peaks.density * peaks.delta)[:k]] = np.arange(k)
-    for row in peaks.order:
-        if labels[row] < 0:
-            labels[row] = labels[peaks.neighbour[row]]
-    return labels
 
 
 def same_but_for_borders(eps, data, result, labels):
@@ -121,7 +91,7 @@ CASES = [
         "OPTICS, 10k x 2",
         partial(blobs, 10_000, 2, K),
         {"algorithm": {"name": "optics", "min_cluster_size": 100}},
-        {"scikit-learn": lambda data: cluster.OPTICS(min_cluster_size=100).fit_predict(data)},
+        {"scikit-learn": partial(scikit_learn_optics, 100)},
         target=20,
     ),
     hdbscan_race(200_000, 2, 200),

@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -24,12 +25,9 @@ def timed_upload(covey, body, media_type):
 
     def upload():
         start = time.perf_counter()
-        # As a file: httpx copies all that is left of a bytes body after each write to the socket.
-        reply = covey.http.post(
-            "/v1/datasets", content=io.BytesIO(body), headers={"Content-Type": media_type}
-        )
+        dataset = covey.upload(body, media_type)
         seconds = time.perf_counter() - start
-        covey.http.delete(reply.raise_for_status().headers["Location"])
+        covey.http.delete(f"/v1/datasets/{dataset}")
         return seconds
 
     seconds, slowest = min(upload() for _ in range(3)), 0.0
@@ -97,9 +95,34 @@ def one_row_predict(covey, as_objects):
     return Finding(text, agrees and predict <= 2 * poll)
 
 
+def every_route(covey):
+    """The routes that have no peer, on a job of 500,000 rows."""
+    rows = blobs(500_000, 2, 10)
+    job = covey.run({"dataset": covey.upload(rows), "algorithm": {"name": "agglomerative", "k": 10}})
+    path, http = f"/v1/jobs/{job['id']}", covey.http
+    calls = {
+        "poll": partial(http.get, f"{path}?labels=false"),
+        "labels": partial(http.get, path),
+        "list": partial(http.get, "/v1/jobs"),
+        "rows as Parquet": partial(http.get, f"{path}/rows?format=parquet"),
+        "a page of rows": partial(http.get, f"{path}/rows?limit=1000"),
+        "linkage": partial(http.get, f"{path}/artifacts/linkage"),
+        "cut": partial(http.post, f"{path}/cut", json={"k": 5}, headers={"Prefer": "wait=60"}),
+        "predict 10k rows": partial(http.post, f"{path}/predict", json={"data": rows[:10_000].tolist()}),
+        "report": partial(http.get, f"{path}/report"),
+    }
+    times = {
+        name: best_time(lambda call=call: call().raise_for_status(), most=5)[0]
+        for name, call in calls.items()
+    }
+    text = ", ".join(f"{name} {seconds * 1e3:.0f}" for name, seconds in times.items())
+    return Finding(f"in ms: {text} (2 s at most)", max(times.values()) <= 2)
+
+
 CASES = [
     Check("upload CSV, 1M x 16", csv_upload),
     Check("upload npy, 1M x 16", npy_upload),
+    Check("other routes, 500k rows", every_route),
     Check("export 1M rows as CSV", csv_export),
     Check("predict one row of a matrix", lambda covey: one_row_predict(covey, as_objects=False)),
     Check("predict one row of a table", lambda covey: one_row_predict(covey, as_objects=True)),

@@ -6,13 +6,13 @@ import time
 from functools import partial
 
 import numpy as np
-from sklearn import metrics
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 from sklearn.preprocessing import normalize
 
+from benchmarks import peers
 from benchmarks.client import serving
-from benchmarks.harness import Check, Finding, Race, no_higher
+from benchmarks.harness import SAMPLED, Check, Finding, Race, no_higher
 from benchmarks.workloads import blobs, label
 
 SHAPES = [(1_000_000, 2, 100), (500_000, 16, 50), (100_000, 128, 100)]
@@ -26,14 +26,32 @@ BEST_KNOWN_SSE = {
 
 
 def sse(data, labels):
-    data = data - data.mean(axis=0, dtype=np.float64)
-    sizes = np.bincount(labels)
-    sums = np.column_stack([np.bincount(labels, column) for column in data.T])
-    return float(np.square(data).sum() - (np.square(sums).sum(axis=1) / np.maximum(sizes, 1)).sum())
+    order = np.argsort(labels)
+    clusters = (data[rows] for rows in np.split(order, np.flatnonzero(np.diff(np.take(labels, order))) + 1))
+    return sum(len(rows) * rows.var(axis=0, dtype=np.float64).sum() for rows in clusters)
 
 
 def sse_no_higher(data, result, labels):
     return no_higher("SSE", sse(data, result["labels"]), sse(data, labels))
+
+
+def cosine_sse_no_higher(data, result, labels):
+    return sse_no_higher(normalize(data), result, labels)
+
+
+def kmeans_peers(k):
+    return {
+        "scikit-learn": partial(peers.scikit_learn_kmeans, k),
+        "sklearnex": partial(peers.sklearnex_kmeans, k),
+        "faiss": partial(peers.faiss_kmeans, k, sampled=False),
+        f"faiss{SAMPLED}": partial(peers.faiss_kmeans, k),
+        "SuperKMeans": partial(peers.super_kmeans, k, sampled=False),
+        f"SuperKMeans{SAMPLED}": partial(peers.super_kmeans, k),
+    }
+
+
+def on_directions(rivals):
+    return {name: lambda data, rival=rival: rival(normalize(data)) for name, rival in rivals.items()}
 
 
 def same_sse(data, result, labels):
@@ -46,7 +64,7 @@ def default_race(rows, features, k):
         f"default, {label(rows, features)}, k {k}",
         partial(blobs, rows, features, k),
         {"algorithm": {"name": "kmeans", "k": k}},
-        {"scikit-learn": lambda data: KMeans(k, random_state=0).fit(data).labels_},
+        kmeans_peers(k),
         sse_no_higher,
     )
 
@@ -63,14 +81,6 @@ def lloyd_race(rows, features, k):
         same_sse,
         peer_seconds=30,
     )
-
-
-def with_default_metrics(k, data):
-    labels = KMeans(k, random_state=0).fit(data).labels_
-    metrics.silhouette_score(data, labels, sample_size=10_000 if len(data) > 10_000 else None, random_state=0)
-    metrics.calinski_harabasz_score(data, labels)
-    metrics.davies_bouldin_score(data, labels)
-    return labels
 
 
 def finds_the_optimum(file, covey):
@@ -104,14 +114,14 @@ CASES = [
         "cosine, 200k x 384 float32, k 100",
         lambda: blobs(200_000, 384, 100).astype(np.float32),
         {"algorithm": {"name": "kmeans", "k": 100}, "distance": "cosine"},
-        {"scikit-learn": lambda data: KMeans(100, random_state=0).fit(normalize(data)).labels_},
-        lambda data, result, labels: sse_no_higher(normalize(data), result, labels),
+        on_directions(kmeans_peers(100)),
+        cosine_sse_no_higher,
     ),
     Race(
         "iris inline, default metrics",
         lambda: load_iris().data,
         {"algorithm": {"name": "kmeans", "k": 3}, "metrics": None},
-        {"scikit-learn": partial(with_default_metrics, 3)},
+        {"scikit-learn": partial(peers.with_default_metrics, partial(peers.scikit_learn_kmeans, 3))},
         sse_no_higher,
         inline=True,
     ),

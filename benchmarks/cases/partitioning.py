@@ -1,25 +1,17 @@
 """k-medoids, mixtures, G-means and the silhouette."""
 
 import csv
-import warnings
 from functools import partial
 
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
-from sklearn.metrics import pairwise_distances, silhouette_score
-from sklearn.mixture import GaussianMixture
+from sklearn.metrics import silhouette_score
 
 from benchmarks.harness import Check, Finding, Race, no_higher
+from benchmarks.peers import faster_pam, scikit_learn_mixture
 from benchmarks.workloads import blobs, label
 
 ITERATIONS = 20
-
-
-def faster_pam(k, data, metric="euclidean"):
-    """The peer's total deviation. Its matrix is part of its time."""
-    import kmedoids
-
-    return kmedoids.fasterpam(pairwise_distances(data, metric=metric), k, random_state=0).loss
 
 
 def deviation_no_higher(data, result, deviation):
@@ -27,12 +19,9 @@ def deviation_no_higher(data, result, deviation):
 
 
 def mixture_from_first_rows(k, data):
-    """The peer's labels, and the fitted peer."""
     start = {"means_init": data[:k], "weights_init": np.full(k, 1 / k)}
     start["precisions_init"] = np.tile(np.eye(data.shape[1]), (k, 1, 1))
-    with warnings.catch_warnings(action="ignore"):
-        peer = GaussianMixture(k, tol=0, max_iter=ITERATIONS, init_params="random_from_data", **start)
-        return peer.fit_predict(data), peer
+    return scikit_learn_mixture(k, data, tol=0, max_iter=ITERATIONS, init_params="random_from_data", **start)
 
 
 def same_likelihood(data, result, answer):

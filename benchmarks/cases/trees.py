@@ -1,57 +1,28 @@
 """Hierarchies and spectral clustering."""
 
 import shutil
-import subprocess
 import time
 from functools import partial
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster
-from sklearn.cluster import SpectralClustering
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness import Check, Finding, Race
+from benchmarks.peers import (
+    fastcluster_from_rows,
+    fastcluster_labels,
+    genieclust_labels,
+    r_diana_labels,
+    spectral_labels,
+)
 from benchmarks.workloads import blobs, blobs_with_labels, label
 
 K = 10
 SHAPED_SETS = {"sipu_spiral": 3, "sipu_jain": 2, "graves_ring": 2, "fcps_atom": 2}
 
 
-def fastcluster_labels(linkage, k, data, metric="euclidean"):
-    import fastcluster
-
-    build = fastcluster.linkage if linkage in ("average", "complete") else fastcluster.linkage_vector
-    return fcluster(build(data, linkage, metric), k, "maxclust")
-
-
-def genieclust_labels(gini, k, data):
-    import genieclust
-
-    return genieclust.Genie(k, gini_threshold=gini).fit_predict(data)
-
-
-def r_diana_labels(k, data):
-    """R's start-up is in the time."""
-    script = (
-        f'points <- matrix(scan("stdin", quiet = TRUE), ncol = {data.shape[1]}, byrow = TRUE);'
-        f"cat(cutree(as.hclust(cluster::diana(points)), {k}))"
-    )
-    numbers = " ".join(map(repr, data.ravel().tolist()))
-    done = subprocess.run(
-        ["Rscript", "-e", script], input=numbers, capture_output=True, text=True, check=True
-    )
-    return np.array(done.stdout.split(), int)
-
-
-def spectral_labels(solver, k, data):
-    model = SpectralClustering(
-        k, affinity="nearest_neighbors", eigen_solver=solver, random_state=0, n_jobs=-1
-    )
-    return model.fit_predict(data)
-
-
-def as_true_to_the_blobs(data, result, labels):
-    truth = blobs_with_labels(*data.shape, K)[1]
+def as_true_to_the_blobs(data, result, labels, k=K, seed=0):
+    truth = blobs_with_labels(*data.shape, k, seed)[1]
     ours, theirs = (adjusted_rand_score(truth, found) for found in (result["labels"], labels))
     return Finding(f"ARI with the truth {ours:.3f}, the peer's {theirs:.3f}", ours >= theirs - 0.005)
 
@@ -91,7 +62,7 @@ DIANA = Race(
 CASES = [
     linkage_race("ward", 50_000, 2, {"fastcluster": partial(fastcluster_labels, "ward", K)}, 3),
     linkage_race("ward", 20_000, 16, {"fastcluster": partial(fastcluster_labels, "ward", K)}, 3),
-    linkage_race("average", 15_000, 16, {"fastcluster": partial(fastcluster_labels, "average", K)}, 2),
+    linkage_race("average", 15_000, 16, {"fastcluster": partial(fastcluster_from_rows, "average", K)}, 2),
     linkage_race("single", 500_000, 2, {"genieclust": partial(genieclust_labels, 1.0, K)}, 2),
     *([DIANA] if shutil.which("Rscript") else []),
     Race(
