@@ -16,7 +16,8 @@ def _duration(seconds: float) -> str:
 
 
 def _describe(entry: Entry) -> str:
-    return f"{entry.peer} {'' if entry.finished else 'over '}{_duration(entry.seconds)}"
+    text = f"{entry.peer} {'' if entry.finished else 'over '}{_duration(entry.seconds)}"
+    return text if entry.counts else f"({text}, {entry.agreement.text})"
 
 
 def _race_row(race: Race, outcome: Outcome) -> tuple[list[str], bool]:
@@ -24,9 +25,12 @@ def _race_row(race: Race, outcome: Outcome) -> tuple[list[str], bool]:
     answer = rival.agreement.text
     if outcome.seconds > 1 and outcome.overhead > 0.25:
         answer += f"; {outcome.overhead:.0%} outside the core"
+    # A faster peer whose answer is too poor to count is shown in brackets.
+    poorer = [entry for entry in outcome.others if not entry.counts and entry.seconds < rival.seconds]
+    shown = [rival, *(poorer[:1] if not rival.peer.endswith("served") else [])]
     cells = [
         _duration(outcome.seconds),
-        "; ".join(_describe(entry) for entry in [rival, *outcome.others]),
+        "; ".join(_describe(entry) for entry in shown),
         f"{'' if rival.finished else 'over '}{outcome.ratio:.1f}x",
         f"{race.target:g}x",
         answer,
@@ -41,7 +45,7 @@ def main() -> int:
     arguments = parser.parse_args()
     chosen = {name: case for name, case in all_cases().items() if re.search(arguments.only, name)}
     ratios, misses = [], 0
-    print("| Case | Covey | Peers, fastest first | Ratio | Target | Answer | Met |\n" + "|---" * 7 + "|")
+    print("| Case | Covey | Fastest peer | Ratio | Target | Answer | Met |\n" + "|---" * 7 + "|")
     with serving(arguments.data) as covey, Track(covey) as track:
         for name, case in chosen.items():
             try:
@@ -52,7 +56,7 @@ def main() -> int:
                 elif case.needs_data and not arguments.data:
                     raise ImportError("it needs --data")
                 else:
-                    text, met = case.run(covey)
+                    text, met, _ = case.run(covey)
                     cells = ["", "", "", "", text]
                 verdict = "yes" if met else "NO"
             except ImportError as absence:

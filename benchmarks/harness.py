@@ -16,9 +16,6 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks import cases
 from benchmarks.client import Covey
 
-SAMPLED = " sampled"
-"""Ends the name of a peer that fits a sample. It counts only where its answer is within 1% of Covey's."""
-
 
 class Finding(NamedTuple):
     text: str

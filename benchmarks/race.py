@@ -1,8 +1,8 @@
 """Times one job beside its peers."""
 
 import multiprocessing
+import os
 import time
-import warnings
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from multiprocessing.pool import Pool
@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.client import Covey, best_time
-from benchmarks.harness import SAMPLED, Finding, Race, all_cases
+from benchmarks.harness import Finding, Race, all_cases
 from benchmarks.stock import Stock, rested, stock_stack
 
 QUICK_PEER_SECONDS = 0.05  # a quicker peer is timed behind the stock stack
 _COMPILED_AT_RUN_TIME = {"fast_hdbscan"}  # would compile again in each forked job
+_AT_AN_EQUAL_OBJECTIVE = ("faiss", "SuperKMeans")  # they stop early by design
 
 
 class Entry(NamedTuple):
@@ -24,6 +25,7 @@ class Entry(NamedTuple):
     seconds: float
     agreement: Finding
     finished: bool = True
+    counts: bool = True
 
 
 class Outcome(NamedTuple):
@@ -38,8 +40,12 @@ class Outcome(NamedTuple):
         return self.rival.seconds / self.seconds
 
 
+def _silence() -> None:
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+
 def _warm_peer(case: str, peer: str, rows: np.ndarray) -> None:
-    warnings.simplefilter("ignore")
     with suppress(Exception):  # a real fault shows in the timed call
         all_cases()[case].peers[peer](rows)
 
@@ -79,19 +85,19 @@ class Track(ExitStack):
         entries: list[Entry] = []
         for peer in race.peers:
             # One that is far behind another need not be waited for.
-            limit = min([race.peer_seconds, *(2 * entry.seconds + 2 for entry in entries)])
+            limit = min([race.peer_seconds, *(2 * entry.seconds + 2 for entry in entries if entry.counts)])
             if entry := self._enter(name, race, peer, data, result, limit):
                 entries.append(entry)
         if not entries:
             raise ImportError("no peer is installed")
-        entries.sort(key=lambda entry: entry.seconds)
+        entries.sort(key=lambda entry: (not entry.counts, entry.seconds))
         return Outcome(seconds, max(1 - in_core / seconds, 0), entries[0], entries[1:])
 
     def _enter(
         self, name: str, race: Race, peer: str, data: np.ndarray, result: dict, limit: float
     ) -> Entry | None:
         if peer not in self._pools:
-            self._pools[peer] = self.enter_context(multiprocessing.get_context("fork").Pool(1))
+            self._pools[peer] = self.enter_context(multiprocessing.get_context("fork").Pool(1, _silence))
         pool = self._pools[peer]
         try:
             pool.apply_async(_warm_peer, (name, peer, data[:1500])).get(300)
@@ -102,8 +108,8 @@ class Track(ExitStack):
             self._pools.pop(peer).terminate()
             return Entry(peer, limit, Finding("peer stopped", True), finished=False)
         agreement = race.agree(data, result, answer)
-        if peer.endswith(SAMPLED) and agreement.peer_is_worse:
-            return None
+        if peer.startswith(_AT_AN_EQUAL_OBJECTIVE) and agreement.peer_is_worse:
+            return Entry(peer, seconds, agreement, counts=False)
         if seconds >= QUICK_PEER_SECONDS:
             return Entry(peer, seconds, agreement)
         if peer in _COMPILED_AT_RUN_TIME:

@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks import peers
 from benchmarks.client import serving
-from benchmarks.harness import SAMPLED, Check, Finding, Race, no_higher
+from benchmarks.harness import Check, Finding, Race, no_higher
 from benchmarks.workloads import blobs, label
 
 SHAPES = [(1_000_000, 2, 100), (500_000, 16, 50), (100_000, 128, 100)]
@@ -41,12 +41,12 @@ def cosine_sse_no_higher(data, result, labels):
 
 def kmeans_peers(k):
     return {
+        "SuperKMeans": partial(peers.super_kmeans, k),
+        "faiss": partial(peers.faiss_kmeans, k),
+        "SuperKMeans on all rows": partial(peers.super_kmeans, k, sampled=False),
+        "faiss on all rows": partial(peers.faiss_kmeans, k, sampled=False),
         "scikit-learn": partial(peers.scikit_learn_kmeans, k),
         "sklearnex": partial(peers.sklearnex_kmeans, k),
-        "faiss": partial(peers.faiss_kmeans, k, sampled=False),
-        f"faiss{SAMPLED}": partial(peers.faiss_kmeans, k),
-        "SuperKMeans": partial(peers.super_kmeans, k, sampled=False),
-        f"SuperKMeans{SAMPLED}": partial(peers.super_kmeans, k),
     }
 
 
