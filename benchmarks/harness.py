@@ -21,7 +21,7 @@ class Finding(NamedTuple):
     text: str
     met: bool
     peer_is_worse: bool = False
-    """Whether the peer's objective is over 1% behind."""
+    """Whether the peer's objective is over 0.1% behind."""
 
 
 def same_labels(least: float = 0.999) -> Callable[[np.ndarray, dict, Any], Finding]:
@@ -39,7 +39,7 @@ SAME_LABELS = same_labels()
 
 def no_higher(name: str, ours: float, theirs: float, slack: float = 1e-6) -> Finding:
     change = (ours - theirs) / (abs(theirs) or 1.0)
-    return Finding(f"{name} {change:+.2%}", change <= slack, change < -0.01)
+    return Finding(f"{name} {change:+.2%}", change <= slack, change < -0.001)
 
 
 @dataclass(frozen=True)

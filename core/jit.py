@@ -93,3 +93,9 @@ def lean_kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """A lean kernel whose sums may be reordered, which lets a reduction vectorise."""
     return _compiler(allocates=False, reorders=True)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel, never called from Python. A real call would copy out every array it is given."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))

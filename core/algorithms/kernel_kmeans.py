@@ -13,10 +13,9 @@ from core.centers import means
 from core.distances.names import FLAT_DISTANCES, SPHERICAL_DISTANCES
 from core.distances.space import Space
 from core.errors import CoveyError
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.kmeans.lloyd import lloyd
 from core.labels import canonical, cluster_count
-from core.neighbours.lanes import inlined
 from core.run import Run
 from core.schema import Output
 from core.seeding import seed_rows

@@ -16,6 +16,7 @@ from core.distances.space import Space
 from core.distances.tiles import HALF
 from core.kmeans import refine
 from core.kmeans.lloyd import Observer, Solution, lloyd
+from core.kmeans.splitting import split_best
 from core.kmeans.wide import table_bytes
 from core.labels import canonical
 from core.run import Run
@@ -25,7 +26,9 @@ from core.seeding import Seeding, seed_rows
 Positions = Annotated[list[list[float]], Field(min_length=1)]
 
 _EXACT_ROWS = 10_000  # up to here, the default runs until no label changes
-_LARGE_DATA_TOL = 1e-4
+_LARGE_DATA_TOL = 2e-6
+_MANY_CLUSTERS = 40
+_CROWDED_ROWS = 30  # with fewer to a cluster, Ward costs no more than seeding, and starts far better
 
 
 class KMeansDetails(Output):
@@ -53,15 +56,17 @@ class KMeans(TakesK):
 
     name: Literal["kmeans"] = "kmeans"
     init: Literal[Seeding, "ward"] | Positions | None = None
-    """How to start, or the starting centers in the data's own units. Omitted: `kmeans++`."""
+    """How to start, or the starting centers in the data's own units. Omitted: `kmeans++`, or `ward`
+    for many clusters."""
     n_init: Annotated[Count, Field(le=1000)] = 1
     """Starts to try; the lowest objective wins."""
     max_iter: Count = 1000
     tol: float | None = Field(None, ge=0)
-    """Stop when the centers' squared moves sum to this share of a feature's variance; 0 runs until no
-    label changes. Omitted: 0, but 1e-4 when refining more than 10,000 rows."""
+    """Stop when moving the centers gains less than this share of the objective; 0 runs until no label
+    changes. Omitted: 0, but 2e-6 when refining more than 10,000 rows."""
     refine: bool | None = None
-    """Move the least useful centers to where the error is largest. Omitted: on, unless `init` is given."""
+    """Move the least useful centers to where they gain most. Omitted: on, unless `init` is given,
+    or there are many clusters of a few rows each."""
     center: Literal["median", "mean"] | None = None
     """With the manhattan distance. Omitted: `median`."""
     trace: bool = False
@@ -119,7 +124,7 @@ class KMeans(TakesK):
         for k in ks:
             found = refine.settle(sample, centers)
             while len(found.centers) < k and found.objective > 0:
-                found = refine.settle(sample, refine.split_worst(found, k - len(found.centers), rng))
+                found = refine.settle(sample, split_best(found, k - len(found.centers), rng))
             centers = refine.breathe(found, [min(k, 3)], rng, run.quiet()).centers
             solution = lloyd(space, centers, self.max_iter, resolved.tol or 0.0)
             yield resolved.having(k=k)._as_fit(solution, IDENTITY, [])
@@ -134,10 +139,15 @@ class KMeans(TakesK):
         return _LARGE_DATA_TOL if self._refines and n_rows > _EXACT_ROWS else 0.0
 
     def _resolved(self, space: Space) -> Self:
+        init, refines, k = self.init or "kmeans++", self._refines, self.k if isinstance(self.k, int) else 0
+        if refines and self.init is None and self.n_init == 1 and k >= _MANY_CLUSTERS:
+            is_crowded = len(space) <= _CROWDED_ROWS * k
+            init = "ward" if is_crowded or _is_sampled(space, k) else init
+            refines = bool(self.refine) or not is_crowded
         return self.having(
             k=len(self.init) if isinstance(self.init, list) else self.k,
-            init=self.init or "kmeans++",
-            refine=self._refines,
+            init=init,
+            refine=refines,
             tol=self._tol_for(len(space)),
             center=self.center or ("median" if space.distance == "manhattan" else None),
         )
@@ -199,7 +209,7 @@ class KMeans(TakesK):
 
 
 def _search_size(k: int) -> int:
-    return max(8000, 100 * k)
+    return max(8000, min(500 * k, 16_000 + 24 * k))
 
 
 def _is_sampled(space: Space, k: int) -> bool:

@@ -8,19 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Labels, Mask
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.labels import NOISE
 from core.neighbours.index import Index, Tree
-from core.neighbours.lanes import (
-    ALL_LANES,
-    LANES,
-    as_int64,
-    each_lane,
-    first_lane,
-    inlined,
-    matching,
-    replace_if,
-)
+from core.neighbours.lanes import ALL_LANES, LANES, as_int64, each_lane, first_lane, matching, replace_if
 from core.neighbours.spanning import lowest_member
 from core.neighbours.walk import Packet, begin, board_leaf, descend, in_stretches, reaching, scan
 from core.run import Run

@@ -8,7 +8,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from core.arrays import Floats, Indices, Labels, Mask
 from core.distances.blocks import pairwise
 from core.distances.tiles import ROOT, expand, expanded
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.neighbours.eligible import nearest_above
 from core.neighbours.exits import node_components
 from core.neighbours.index import Index, Tree, aligned
@@ -17,7 +17,6 @@ from core.neighbours.lanes import (
     Lanes,
     as_exponent,
     each_lane,
-    inlined,
     larger,
     load,
     matching,

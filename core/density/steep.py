@@ -6,9 +6,8 @@ As in scikit-learn, it has Schubert and Gertz's predecessor correction, and keep
 import numpy as np
 
 from core.arrays import Floats, Indices, Labels
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.labels import NOISE
-from core.neighbours.lanes import inlined
 from core.neighbours.prim import Tour
 
 

@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Floats, Indices, Mask
-from core.distances.blocks import Targets
+from core.distances.blocks import Targets, is_wide
 from core.distances.space import Space
 from core.distances.tiles import Measure, expand
 from core.hierarchy.linkage import Edges, linkage_from_edges
-from core.jit import lean_kernel
-from core.neighbours.lanes import inlined
+from core.jit import inlined, lean_kernel
 from core.run import Run
 from core.threads import map_ranges, step_for
 
 _BATCH = 256  # rows measured at a time
+_ALWAYS_HELD = 1 << 25  # distances: up to so many, no row need be dropped and measured again
 _CHUNK = 256  # a row's least value is sought in chunks, so that the search vectorises
 _SQUEEZED_AT = 0.7  # the share of the columns that is still in use
 _MERGES, _DEPTH, _FREE = range(3)  # what `_Chain.counts` holds
@@ -59,7 +59,7 @@ def chain_bytes(n_rows: int) -> float:
 
 
 def _pool_rows(n_rows: int) -> int:
-    return min(n_rows // 2 + 2 * _BATCH, n_rows)
+    return min(max(n_rows // 2 + 2 * _BATCH, _ALWAYS_HELD // n_rows), n_rows)
 
 
 def chain_linkage(space: Space, complete: bool, run: Run) -> Floats:
@@ -94,7 +94,7 @@ def chain_linkage(space: Space, complete: bool, run: Run) -> Floats:
             chain = _squeezed(chain)
         else:
             points = _reserve_near(chain, targets, needed)
-            map_ranges(partial(_measure, chain, targets, points), len(points), 32)
+            map_ranges(partial(_measure, chain, targets, points), len(points), 128 if is_wide(space) else 32)
         run.progress(chain.counts[_MERGES] / n_rows)
     return linkage_from_edges(*chain.merges)
 
@@ -108,19 +108,20 @@ def _squeezed(chain: _Chain) -> _Chain:
 
 
 def _reserve_near(chain: _Chain, targets: Targets, needed: int) -> Indices:
-    """Give slots to the needed point and to those nearest to it, which the chain will want next."""
+    """Give slots to the needed point and, while there is room, to those that the chain may want next."""
     free = chain.counts[_FREE]
     points = np.flatnonzero(chain.is_single & (chain.slots < 0))
-    if free < min(_BATCH, len(points)):
-        # A single point's row can always be measured again.
-        evicted = np.flatnonzero(chain.is_single & (chain.slots >= 0))
-        chain.free_slots[free : free + len(evicted)] = chain.slots[evicted]
-        chain.slots[evicted] = -1
-        free += len(evicted)
-    if len(points) > _BATCH:
+    if free < min(2 * _BATCH, len(points)):
+        points = np.array([needed])
+    elif len(points) > _BATCH:
         distances = targets.reduced(targets.space.points[needed : needed + 1])[0]
         distances[needed] = -1
         points = points[np.argpartition(distances[points], _BATCH)[:_BATCH]]
+    if not free:
+        # A single point's row can always be measured again. The chain's last two links are in use.
+        held = np.flatnonzero(chain.is_single & (chain.slots >= 0))
+        evicted = np.setdiff1d(held[:3], chain.links[: chain.counts[_DEPTH]][-2:])[0]
+        chain.free_slots[0], chain.slots[evicted], free = chain.slots[evicted], -1, 1
     chain.slots[points] = chain.free_slots[free - len(points) : free]
     chain.counts[_FREE] = free - len(points)
     return points

@@ -14,9 +14,9 @@ from core.distances.space import Space
 from core.distances.tiles import SQUARED
 from core.hierarchy.linkage import Edges
 from core.hierarchy.rounds import join_centroids
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.neighbours.index import ROOT, Index, Tree
-from core.neighbours.lanes import LANES, first_lane, greatest, inlined, load, spread
+from core.neighbours.lanes import LANES, first_lane, greatest, load, spread
 from core.neighbours.nearest import neighbour_lists
 from core.neighbours.walk import add_gaps
 from core.run import Run

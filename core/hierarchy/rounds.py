@@ -12,8 +12,7 @@ import numpy as np
 from core.arrays import Array, Floats, Indices, Mask
 from core.distances.tiles import squared_distance
 from core.hierarchy.linkage import Edges
-from core.jit import lean_kernel
-from core.neighbours.lanes import inlined
+from core.jit import inlined, lean_kernel
 from core.run import Run
 from core.threads import map_ranges
 

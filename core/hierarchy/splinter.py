@@ -14,8 +14,7 @@ from core.distances.geometry import Geometry
 from core.distances.space import Space
 from core.distances.tiles import TILE_ROWS, Measure, expand, expanded, row_distances
 from core.hierarchy.linkage import Edges, linkage_in_order
-from core.jit import lean_kernel
-from core.neighbours.lanes import inlined
+from core.jit import inlined, lean_kernel
 from core.run import Run
 from core.threads import map_items, map_ranges
 

@@ -57,7 +57,7 @@ def lloyd(
     mean_centers: bool = False,
     observe: Observer | None = None,
 ) -> Solution:
-    """Run until no label changes, or the centers' squared moves sum to `tol` times the variance.
+    """Run until no label changes, or moving the centers gains less than `tol` of the objective.
 
     Centers are medians under Manhattan, unless `mean_centers`. `observe` sees each assignment.
     """
@@ -65,7 +65,7 @@ def lloyd(
     use_medians = assignment.power == 1 and not mean_centers
     assignment.update()
     totals = _Totals(assignment)
-    settled_shift = tol * _variance(assignment, totals) if tol else 0.0
+    least_gain = tol * _squared_error(assignment) if tol else 0.0
     n_iter, stable, converged = 0, False, False
     while not converged and n_iter < max_iter:
         n_iter += 1
@@ -73,10 +73,13 @@ def lloyd(
             observe(n_iter, assignment.labels, assignment.centers)
         moved_to = totals.medians() if use_medians else totals.means()
         moves = np.empty(len(moved_to))
-        shift = _measure_moves(assignment.centers, moved_to, assignment.power == 1, space.points, moves)
+        manhattan = assignment.power == 1
+        gain = _measure_moves(assignment.centers, moved_to, totals.weights, manhattan, space.points, moves)
         assignment.move_to(moved_to, moves)
         stable = not totals.follow(*assignment.update())
-        converged = stable or shift <= settled_shift
+        if least_gain and gain <= least_gain:  # the error may have fallen far since it was summed
+            least_gain = tol * _squared_error(assignment)
+        converged = stable or gain <= least_gain
     centers = assignment.centers
     if totals.refilled:
         centers = totals.medians() if use_medians else totals.means()
@@ -90,16 +93,11 @@ def _costs(space: Space, labels: Labels, centers: Floats) -> Floats:
     return distances_to_centers(Space(space.points, measure=measure), labels, centers)
 
 
-def _variance(assignment: Assignment, totals: "_Totals") -> float:
-    """Per feature: the data's, capped at k times that within clusters, lest far-apart groups inflate it."""
-    space, weights = assignment.space, totals.weights
-    squares = np.square(assignment.distances, dtype=np.float64)
-    within = (squares.sum() if space.weights is None else squares @ space.weights) / weights.sum()
-    centers = totals.means()
-    between = weights @ np.square(centers - weights @ centers / weights.sum()).sum(axis=1) / weights.sum()
-    if assignment.power == 1:
-        within /= space.n_features
-    return float(min(within + between, len(weights) * within) / space.n_features)
+def _squared_error(assignment: Assignment) -> float:
+    """As of each row's last look. Squared, a Manhattan length is about the features times a Euclidean one."""
+    space, squares = assignment.space, np.square(assignment.distances, dtype=np.float64)
+    total = squares.sum() if space.weights is None else squares @ space.weights
+    return float(total / (space.n_features if assignment.power == 1 else 1))
 
 
 class _Totals:
@@ -201,9 +199,11 @@ def _divide(anchors: Floats, sums: Floats, weights: Floats, sizes: Indices, cent
 
 
 @lean_kernel
-def _measure_moves(old: Floats, new: Floats, manhattan: bool, points: Points, moves: Floats) -> float:
-    """Fill in each center's move, as the kernels see it in the points' dtype. Returns the sum of squares."""
-    shift = 0.0
+def _measure_moves(
+    old: Floats, new: Floats, weights: Floats, manhattan: bool, points: Points, moves: Floats
+) -> float:
+    """Fill in each center's move, as the kernels see it in the points' dtype. Returns the fall in SSE."""
+    gain = 0.0
     for cluster in range(len(old)):
         squares = length = 0.0
         for feature in range(old.shape[1]):
@@ -213,5 +213,5 @@ def _measure_moves(old: Floats, new: Floats, manhattan: bool, points: Points, mo
             squares += gap * gap
             length += abs(gap)
         moves[cluster] = length if manhattan else np.sqrt(squares)
-        shift += squares
-    return shift
+        gain += weights[cluster] * squares
+    return gain

@@ -1,24 +1,23 @@
 """The search for better centers than Lloyd's loop can reach by itself.
 
-Breathing k-means (Fritzke, 2020): add centers where the error is largest, remove as many of the least
-useful, and keep the result if it is better.
+Breathing k-means (Fritzke, 2020): split the clusters that gain most by it, remove as many of the
+least useful centers, and keep the result if it is better.
 """
 
 import numpy as np
 
 from core.arrays import Floats, Indices
-from core.centers import onto_surface
 from core.distances.blocks import pairwise
 from core.distances.space import Space
 from core.kmeans.lloyd import Solution, assign, lloyd
 from core.kmeans.small import small_lloyd
 from core.run import Run
-from core.seeding import draw
+from core.kmeans.splitting import split_best
 
-_LEAST_GAIN = 1e-4  # of the objective: a breath that gains less has failed
-_SEARCH_TOL, _SEARCH_ITER = 1e-3, 12
+# A breath fails unless each center that it moves gains this share of an average cluster's error.
+_LEAST_GAIN = 0.01
+_SEARCH_TOL, _SEARCH_ITER = 3e-4, 12
 _MOST_BREATHS = 30
-_SPLIT_OFFSET = 0.01
 
 
 def settle(space: Space, centers: Floats) -> Solution:
@@ -32,32 +31,19 @@ def breathe(start: Solution, depths: list[int], rng: np.random.Generator, run: R
     for _ in range(_MOST_BREATHS):
         if failures == len(depths) or best.objective == 0:
             break
-        grown = settle(best.space, split_worst(best, depths[failures], rng))
+        grown = settle(best.space, split_best(best, depths[failures], rng))
         trial = settle(best.space, _without_least_useful(grown, len(best.centers)))
-        failures += trial.objective > best.objective * (1 - _LEAST_GAIN)
+        failures += 1 - trial.objective / best.objective < _LEAST_GAIN * depths[failures] / len(best.centers)
         best = min(best, trial, key=lambda solution: solution.objective)
         run.progress(failures / len(depths))
     return best
 
 
 def default_depths(k: int) -> list[int]:
-    depths = [min(k, max(5, k // 10))]
-    while depths[-1] > max(1, k // 100):
-        depths.append((depths[-1] + 1) // 2)
+    depths = [min(k, max(5, k // 4))]
+    while depths[-1] > max(1, k // 30):
+        depths.append((depths[-1] + 1) // 3)
     return depths if k > 1 else []
-
-
-def split_worst(solution: Solution, count: int, rng: np.random.Generator) -> Floats:
-    """The centers, and a twin for each of the `count` with most error, nudged towards one of its far rows."""
-    errors = np.bincount(solution.labels, solution.costs, len(solution.centers))
-    worst = np.argsort(-errors, kind="stable")[: min(count, np.count_nonzero(errors))]
-    towards = np.empty(len(worst), np.int64)
-    for position, cluster in enumerate(worst):
-        members = np.flatnonzero(solution.labels == cluster)
-        towards[position] = members[draw(solution.costs[members], 1, rng)[0]]
-    parents = solution.centers[worst]
-    twins = parents + _SPLIT_OFFSET * (solution.space.points[towards] - parents)
-    return np.concatenate([solution.centers, onto_surface(solution.space, twins)])
 
 
 def _without_least_useful(solution: Solution, k: int) -> Floats:

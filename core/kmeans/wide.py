@@ -9,7 +9,7 @@ import numpy as np
 from core.arrays import Array, Floats, Indices, Labels, Points
 from core.distances.space import Space
 from core.distances.tiles import squared_distance
-from core.jit import lean_kernel, summing_kernel
+from core.jit import inlined, lean_kernel, summing_kernel
 from core.kmeans.assignment import Assignment
 from core.threads import step_for
 
@@ -118,6 +118,19 @@ def _least_bound(bounds: Array, journeys: Array) -> np.float32:
 
 
 @lean_kernel
+def _most_promising(bounds: Array, journeys: Array) -> int:
+    """A center whose bound is about the least: its number rides in the lowest bits."""
+    mask = np.int32(1)
+    while mask < len(bounds):
+        mask = np.int32(2 * mask + 1)
+    least = np.int32(0x7FFFFFFF)
+    for center in range(len(bounds)):
+        bits = np.float32(bounds[center] - journeys[center]).view(np.int32)
+        least = np.int32(min(least, np.int32(bits & ~mask | center)))
+    return int(least & mask)
+
+
+@lean_kernel
 def _settle(
     points: Points,
     centers: Points,
@@ -145,27 +158,43 @@ def _settle(
         least = _least_bound(bounds, journeys)
         if least < best * scale * _SAFETY:
             # The most promising center goes first: it usually rules out the rest.
+            doubtful[0] = _most_promising(bounds, journeys)
+            label, best = _challenge(point, centers, doubtful[:1], label, best, bounds, journeys, scale)
+            least = _least_bound(bounds, journeys)
+        if least < best * scale * _SAFETY:
             doubts, limit = 0, np.float32(best * scale * _SAFETY)
             for center in range(k):
                 if bounds[center] - journeys[center] < limit:
                     doubtful[doubts] = center
                     doubts += 1
             if doubts > most_doubts:
-                left[left_count] = row
+                labels[row], left[left_count] = label, row
                 left_count += 1
                 continue
-            for doubt in range(1, doubts):
-                if bounds[doubtful[doubt]] - journeys[doubtful[doubt]] <= least:
-                    doubtful[0], doubtful[doubt] = doubtful[doubt], doubtful[0]
-                    break
-            for center in doubtful[:doubts]:
-                if bounds[center] - journeys[center] < best * scale * _SAFETY:
-                    distance, loser = np.sqrt(squared_distance(point, centers[center])), center
-                    if distance < best:
-                        best, distance, label, loser = distance, best, center, label
-                    bounds[loser] = (distance * scale + journeys[loser] / _SAFETY) / _SAFETY
-            bounds[label] = np.inf
+            label, best = _challenge(point, centers, doubtful[:doubts], label, best, bounds, journeys, scale)
             least = _least_bound(bounds, journeys)
         labels[row], distances[row] = label, best
         due[row] = spent[label] + (least / (scale * _SAFETY) * (1 - rounding) - best)
     return left_count
+
+
+@inlined
+def _challenge(
+    point: Array,
+    centers: Points,
+    rivals: Indices,
+    label: int,
+    best: float,
+    bounds: Array,
+    journeys: Array,
+    scale: float,
+) -> tuple[int, float]:
+    """The nearest of the rivals and the present center, and its distance. Its own bound becomes infinite."""
+    for center in rivals:
+        if bounds[center] - journeys[center] < best * scale * _SAFETY:
+            distance, loser = np.sqrt(squared_distance(point, centers[center])), center
+            if distance < best:
+                best, distance, label, loser = distance, best, center, label
+            bounds[loser] = (distance * scale + journeys[loser] / _SAFETY) / _SAFETY
+    bounds[label] = np.inf
+    return label, best

@@ -11,6 +11,7 @@ import numpy as np
 from core.arrays import Array, Floats, Labels, Mask
 from core.jit import lean_kernel, summing_kernel
 from core.mixture.blas import PLAIN, RIGHT, TRANSPOSED, UPPER, dsyrk, dtrmm
+from core.neighbours.lanes import LANES, load, multiply_add, spread, store
 
 WIDTH = 128  # rows in a tile
 _BLAS_FEATURES = 32  # from here on, BLAS beats the plain loops
@@ -167,10 +168,12 @@ def _squares(tile: Array, mean: Floats, whitener: Floats, scratch: Scratch, out:
     for row in range(WIDTH):
         out[row] = 0.0
     if len(whitener) == 1:
-        for feature in range(features):
-            values, centre, scale = tile[feature], mean[feature], whitener[0, feature]
-            for row in range(WIDTH):
-                out[row] += ((values[row] - centre) * scale) ** 2
+        for part in range(WIDTH // LANES):
+            total = spread(0.0)
+            for feature in range(features):
+                lanes = (load(tile, feature * (WIDTH // LANES) + part) - mean[feature]) * whitener[0, feature]
+                total = multiply_add(lanes, lanes, total)
+            store(out, part, total)
         return
     for feature in range(features):
         values, gap, centre = tile[feature], gaps[feature], mean[feature]
@@ -215,18 +218,33 @@ def _add_moments(
     """`roots` are the square roots of the rows' weights in the component."""
     features, seconds = len(origin), sums.seconds[component]
     sums.masses[component] += _dot(roots, roots)
+    if len(seconds) == 1:
+        _add_diagonal_moments(tile, roots, origin, sums.firsts[component], seconds[0])
+        return
     for feature in range(features):
         values, gap, centre = tile[feature], gaps[feature], origin[feature]
         for row in range(WIDTH):
             gap[row] = (values[row] - centre) * roots[row]
         sums.firsts[component, feature] += _dot(roots, gap)
-        if len(seconds) == 1:
-            seconds[0, feature] += _dot(gap, gap)
-        elif features < _BLAS_FEATURES:
+        if features < _BLAS_FEATURES:
             for other in range(feature + 1):
                 seconds[feature, other] += _dot(gap, gaps[other])
     if len(seconds) >= _BLAS_FEATURES:
         dsyrk((UPPER, TRANSPOSED, features, WIDTH, 1.0, gaps, WIDTH, 1.0, seconds, features))
+
+
+@summing_kernel
+def _add_diagonal_moments(
+    tile: Array, roots: Floats, origin: Floats, firsts: Floats, seconds: Floats
+) -> None:
+    for feature in range(len(origin)):
+        values, centre, first, second = tile[feature], origin[feature], 0.0, 0.0
+        for row in range(WIDTH):
+            gap = (values[row] - centre) * roots[row]
+            first += gap * roots[row]
+            second += gap * gap
+        firsts[feature] += first
+        seconds[feature] += second
 
 
 @summing_kernel

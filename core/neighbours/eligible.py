@@ -10,9 +10,9 @@ import numpy as np
 from core.arrays import Array, Floats, Indices, Labels, kernel_ready
 from core.distances.space import Space
 from core.distances.tiles import expand, expanded
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.neighbours.index import Index, Tree
-from core.neighbours.lanes import LANES, each_lane, inlined, load, spread, store
+from core.neighbours.lanes import LANES, each_lane, load, spread, store
 from core.neighbours.radius import radius_including
 from core.neighbours.walk import Packet, begin, board, box_gaps, descend, in_stretches, scan
 from core.run import Run

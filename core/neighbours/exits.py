@@ -10,20 +10,9 @@ import numpy as np
 
 from core.arrays import Floats, Labels
 from core.distances.tiles import MINKOWSKI, SQUARED
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.neighbours.index import Index, Tree
-from core.neighbours.lanes import (
-    ALL_LANES,
-    LANES,
-    as_int64,
-    each_lane,
-    inlined,
-    larger,
-    load,
-    matching,
-    spread,
-    store,
-)
+from core.neighbours.lanes import ALL_LANES, LANES, as_int64, each_lane, larger, load, matching, spread, store
 from core.neighbours.walk import Packet, begin, board, box_gaps, descend, new_packet, reaching, scan
 from core.threads import map_ranges
 

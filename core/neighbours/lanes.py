@@ -9,7 +9,6 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -19,8 +18,6 @@ from numba.core.types.containers import StarArgTuple
 from numba.core.types.misc import unliteral
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from core.jit import Function
-
 LANES = 32
 ALL_LANES = (1 << LANES) - 1
 Lanes: TypeAlias = Any
@@ -29,12 +26,6 @@ as_int64 = cast("Callable[[Any], int]", np.int64)
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
-
-
-def inlined(function: Function) -> Function:
-    """A part of a kernel, never called from Python. A real call would copy out every array it is given."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast("Function", numba.njit(forceinline=True, error_model="numpy", **options)(function))
 
 
 class _LanesType(types.Type):

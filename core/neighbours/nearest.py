@@ -9,13 +9,12 @@ import numpy as np
 from core.arrays import Array, Floats, Labels
 from core.distances.space import Space
 from core.distances.tiles import expanded
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.neighbours.index import Index, Tree, aligned
 from core.neighbours.lanes import (
     ALL_LANES,
     LANES,
     each_lane,
-    inlined,
     larger,
     load,
     smaller,

@@ -12,19 +12,9 @@ import numpy as np
 
 from core.arrays import Floats, Indices, Labels
 from core.distances.tiles import expanded, to_tiles
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.neighbours.index import Index, Tree
-from core.neighbours.lanes import (
-    LANES,
-    as_int64,
-    each_lane,
-    greatest,
-    inlined,
-    larger,
-    least,
-    load,
-    where_less,
-)
+from core.neighbours.lanes import LANES, as_int64, each_lane, greatest, larger, least, load, where_less
 from core.neighbours.walk import Packet, board, box_gaps, new_packet, scan
 from core.run import Run
 

@@ -12,10 +12,10 @@ from core.arrays import Floats, Labels
 from core.distances.tiles import expand, expanded
 from core.errors import CoveyError
 from core.hierarchy.linkage import Edges
-from core.jit import lean_kernel
+from core.jit import inlined, lean_kernel
 from core.neighbours.exits import Best, Exits, improve, stretch_of, take_cheapest
 from core.neighbours.index import Index
-from core.neighbours.lanes import as_int64, inlined
+from core.neighbours.lanes import as_int64
 from core.neighbours.nearest import Neighbours, core_distances, neighbour_lists
 from core.run import Run
 from core.threads import map_ranges

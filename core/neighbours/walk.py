@@ -25,6 +25,7 @@ import numpy as np
 
 from core.arrays import Floats, Indices
 from core.distances.tiles import CHEBYSHEV, MANHATTAN, MINKOWSKI, PRECOMPUTED, SQUARED, tile_distances
+from core.jit import inlined
 from core.neighbours.index import ROOT, Tree, aligned
 from core.neighbours.lanes import (
     LANES,
@@ -34,7 +35,6 @@ from core.neighbours.lanes import (
     each_lane,
     feature_of,
     first_lane,
-    inlined,
     larger,
     load,
     magnitude,

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans as PeerKMeans
 
-from benchmarks.workloads import blobs
+from benchmarks.workloads import blobs, blobs_with_labels
 from core.algorithms.kmeans import KMeans
 from core.kmeans import wide
 from core.kmeans.lloyd import lloyd
@@ -81,6 +81,28 @@ def test_refining_finds_every_cluster_of_a_grid():
     rows = grid[truth] + np.random.default_rng(0).normal(0, 0.1, (len(truth), 2))
     for seed in range(5):
         assert same_partition(fit(rows, k=49, init="random", refine=True, seed=seed).labels, truth)
+
+
+@pytest.mark.parametrize(("rows", "features", "k"), [(3000, 100, 30), (60_000, 20, 50)])
+def test_refining_parts_small_clusters_though_wide_ones_have_more_error(rows, features, k):
+    data, truth = blobs_with_labels(rows, features, k, seed=3)
+    from_the_truth = PeerKMeans(k, init=np.array([data[truth == each].mean(axis=0) for each in range(k)]))
+    assert fit(data, k=k).details.objective <= 1.001 * from_the_truth.fit(data).inertia_
+
+
+@pytest.mark.parametrize("features", [2, 20])
+def test_many_tiny_clusters_start_from_ward_and_the_spec_repeats_them(features):
+    data = blobs(1500, features, 20)
+    found = fit(data, k=200)
+    assert (found.algorithm.init, found.algorithm.refine) == ("ward", False)
+    assert found.details.objective < PeerKMeans(200, random_state=0).fit(data).inertia_
+    assert fit(data, **found.algorithm.as_spec()).labels.tolist() == found.labels.tolist()
+
+
+def test_tol_is_a_share_of_the_objective():
+    # The first move, of 2 to 5 for three rows, gains 27. The objective falls from 65 to 33.
+    passes = [fit([0, 2, 3, 10], init=[[0], [2]], tol=tol).details.n_iter for tol in (0.9, 0.01)]
+    assert passes == [1, 3]
 
 
 def test_the_sample_keeps_a_tiny_far_group():

@@ -104,6 +104,7 @@ def test_ward_on_awkward_data(rows):
 
 def test_average_linkage_measures_evicted_rows_again(monkeypatch):
     monkeypatch.setattr(chain, "_BATCH", 16)
+    monkeypatch.setattr(chain, "_ALWAYS_HELD", 0)
     rows = np.random.default_rng(0).normal(size=(500, 60))
     found = linkage_of(Agglomerative(linkage="average"), rows)
     np.testing.assert_allclose(found, hierarchy.linkage(rows, "average"))
