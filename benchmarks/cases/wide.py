@@ -100,8 +100,8 @@ def likelihood_no_lower(data, result, answer):
 def mixture_races():
     for shape in with_k([*BOTH, (LARGE, 2), (LARGE, 20)]):
         form, k = "diag" if shape[1] == 400 else "full", shape[2]
-        # The same floor on both sides, since a collapsed component's likelihood is set by it.
-        algorithm = {"name": "gmm", "k": k, "covariance": form, "reg": 1e-6}
+        # The peer's floor, which sets a collapsed component's likelihood, and the peer's stopping rule.
+        algorithm = {"name": "gmm", "k": k, "covariance": form, "reg": 1e-6, "tol": 1e-3}
         rival = partial(peers.scikit_learn_mixture, k, covariance_type=form)
         yield race(f"{form} mixture", shape, algorithm, {"scikit-learn": rival}, likelihood_no_lower)
 

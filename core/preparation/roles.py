@@ -68,8 +68,10 @@ def classes_of(source: str | Sequence[Any], table: Table) -> tuple[Labels, list[
     """Each row's class, and each class's name as the caller wrote it. Blanks are a class named None."""
     if not isinstance(source, str):
         known: dict[Any, int] = {}
-        codes = [known.setdefault(None if cell == "" else cell, len(known)) for cell in source]
-        return np.array(codes, np.int32), list(known)
+        code_of = {
+            cell: known.setdefault(None if cell == "" else cell, len(known)) for cell in dict.fromkeys(source)
+        }
+        return np.fromiter(map(code_of.__getitem__, source), np.int32, len(source)), list(known)
     column = table.column(source)
     _, first_rows, classes = np.unique(column.categories()[0], return_index=True, return_inverse=True)
     return classes.astype(np.int32), column.take(first_rows).cells()

@@ -1,120 +1,27 @@
 """Files as people save them. Expected values are written out, or are what pandas was given to save."""
 
 import gzip
-import io
 import json
 import zipfile
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from core.errors import CoveyError
-from service.readers import Limits, ReadOptions, read_file, read_inline
-
-PEOPLE = {
-    "id": ["007", "012", "340", "055"],
-    "city": ["Lyon", "Oslo, Norway", "Lyon", None],
-    "income": [1234.5, 980.25, None, 20100.0],
-    "visits": [3, 1, 4, 1],
-}
-CLEAN = 'id,city,income,visits\n007,Lyon,1234.5,3\n012,"Oslo, Norway",980.25,1\n340,Lyon,,4\n055,,20100,1\n'
-GERMAN = "id;city;income;visits\n007;Lyon;1.234,5;3\n012;Oslo, Norway;980,25;1\n340;Lyon;;4\n055;;20.100;1\n"
-HEADER, BODY = CLEAN.split("\n", 1)
-DEFAULT_LIMITS = Limits()
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("uploads") / "upload"
-
-    def read(content, media_type=None, limits=DEFAULT_LIMITS, **options):
-        path.unlink(missing_ok=True)  # earlier tables may still map it
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(path, media_type, ReadOptions(**options), limits)
-
-    return read
-
-
-def cells(reading):
-    return {column.name: column.cells() for column in reading.table.columns}
-
-
-def messages(reading):
-    return " ".join(notice.message for notice in reading.warnings)
-
-
-def refusal(action, *arguments, **options):
-    with pytest.raises(CoveyError) as caught:
-        action(*arguments, **options)
-    return f"{caught.value.code}: {caught.value.detail}"
-
-
-def saved(write, *arguments, **options):
-    file = io.BytesIO()
-    write(file, *arguments, **options)
-    return file.getvalue()
-
-
-def parquet(columns):
-    return saved(lambda file: pq.write_table(pa.table(columns), file, compression="zstd"))
-
-
-def xlsx(**sheets):
-    workbook = openpyxl.Workbook()
-    workbook.remove(workbook.active)
-    for name, rows in sheets.items():
-        sheet = workbook.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    return saved(workbook.save)
-
-
-ROWS = [list(PEOPLE), *zip(*PEOPLE.values(), strict=True)]
-RECORDS = [dict(zip(PEOPLE, row, strict=True)) for row in ROWS[1:]]
-FORMS = {
-    "clean": CLEAN,
-    "gzip": gzip.compress(CLEAN.encode()),
-    "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
-    "windows lines": CLEAN.replace("\n", "\r\n"),
-    "mac lines": CLEAN.replace("\n", "\r"),
-    "german": GERMAN,
-    "french": GERMAN.replace(".", "\u202f"),
-    "tabs": GERMAN.replace(";", "\t"),
-    "excel's hint": "sep=;\n" + GERMAN,
-    "thousands": CLEAN.replace("1234.5", '"1,234.50"').replace("20100", '"20,100"'),
-    "money": CLEAN.replace("1234.5", '"$1,234.50"').replace("20100", "$20100").replace("980", "$ 980"),
-    "spaces": CLEAN.replace(",", " , ").replace("Oslo ,  ", "Oslo, "),
-    "blank words": CLEAN.replace("Lyon,,", "Lyon,#N/A,").replace("055,,", "055,NA,"),
-    "blank rows": f"\n{HEADER}\n\n,,,\n  \n{BODY},,,\n\n",
-    "title": f"Our customers\nMay, 2024\n\n{CLEAN}",
-    "padded title": f"Our customers,,,\nRows:,4,,\n,,,\n{CLEAN}",
-    "comments": f"# exported today, at noon\n{CLEAN}# the end\n",
-    "group names": f"Who,,What,\n{CLEAN}",
-    "units": f"{HEADER}\n,,EUR,(per year)\n{BODY}",
-    "totals and a note": CLEAN + "Total,,22314.75,9\n\nSource: our shop,,,\n",
-    "trailing delimiter": CLEAN.replace("\n", ",\n"),
-    "trailing delimiter below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
-    "two files joined": CLEAN.replace("340,", f"{HEADER}\n340,"),
-    "json": json.dumps(RECORDS, indent=1),
-    "json with NaN": json.dumps(RECORDS).replace('"income": null', '"income": NaN'),
-    "json, wrapped": json.dumps({"count": 4, "items": RECORDS}),
-    "json, by column": json.dumps(PEOPLE),
-    "json, pandas": pd.DataFrame(PEOPLE).to_json(),
-    "json, pandas split": pd.DataFrame(PEOPLE).to_json(orient="split"),
-    "json, a key in capitals": json.dumps(RECORDS).replace('"visits": 4', '"Visits": 4'),
-    "ndjson": "\n".join(map(json.dumps, RECORDS)),
-    "parquet": parquet(PEOPLE),
-    "xlsx": xlsx(Data=ROWS),
-    "xlsx, dressed": xlsx(Notes=[["Read me"]], Data=[["Customers"], [], *ROWS, ["Total", None, 22314.75, 9]]),
-}
+from service.readers import Limits, read_inline
+from tests.service.files import (
+    CLEAN,
+    FORMS,
+    PEOPLE,
+    RECORDS,
+    cells,
+    messages,
+    parquet,
+    refusal,
+    saved,
+    xlsx,
+)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -414,95 +321,3 @@ def test_deep_nesting_is_refused(read):
         assert cells(read(content, limits=Limits(max_depth=3))) == {"a.b.c": [1]}
         assert "nested over 2 deep" in refusal(read, content, limits=Limits(max_depth=2))
     assert refusal(read, "[" * 100_000).startswith("invalid_json")
-
-
-def seeded(examples):
-    return settings(max_examples=examples, derandomize=True, deadline=None, database=None)
-
-
-def assert_table_or_clear_refusal(action, *arguments, **options):
-    try:
-        table = action(*arguments, **options).table
-    except CoveyError as error:
-        assert not any(sign in error.detail for sign in ("/uploads", ".py", ".cc", "Traceback"))
-        error.detail.encode()
-    else:
-        json.dumps(table.pack().meta, allow_nan=False, ensure_ascii=False).encode()
-        assert {len(column.cells()) for column in table.columns} == {table.n_rows}
-
-
-PIECES = [
-    *',,,;\t"\n\n\n\r .-#[]{}e01a\0é',
-    "NA",
-    "1.5",
-    "1,234",
-    "Total",
-    "kg",
-    "inf",
-    "1e999",
-    "2020",
-    "sep=",
-]
-OPTIONS = st.fixed_dictionaries(
-    {},
-    optional={
-        "header": st.booleans(),
-        "decimal": st.sampled_from(".,"),
-        "delimiter": st.sampled_from(",; \\|"),
-    },
-)
-JSON_VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.just(10**400) | st.floats() | st.sampled_from(PIECES),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "A", "", "id"]), inner),
-    max_leaves=8,
-)
-
-
-@seeded(500)
-@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), OPTIONS)
-def test_any_text_gives_a_table_or_a_clear_refusal(read, text, options):
-    assert_table_or_clear_refusal(read, text, **options)
-
-
-@seeded(300)
-@given(JSON_VALUES | st.lists(st.fixed_dictionaries({"a": JSON_VALUES}), max_size=4))
-def test_any_json_gives_a_table_or_a_clear_refusal(read, value):
-    assert_table_or_clear_refusal(read_inline, value, Limits())
-    assert_table_or_clear_refusal(read, json.dumps(value))
-
-
-@pytest.mark.parametrize(
-    ("form", "rounds"),
-    [
-        ("german", 200),
-        ("utf-16", 100),
-        ("gzip", 50),
-        ("ndjson", 100),
-        ("parquet", 300),
-        ("npy", 300),
-        ("xlsx", 15),
-    ],
-)
-def test_a_damaged_file_gives_a_table_or_a_clear_refusal(read, form, rounds):
-    whole = FORMS.get(form) or saved(np.save, np.eye(2))
-    random = np.random.default_rng(0)
-    for _ in range(rounds):
-        octets = np.frombuffer(whole.encode() if isinstance(whole, str) else whole, np.uint8).copy()
-        places = random.integers(len(octets), size=random.integers(1, 4))
-        octets[places] = random.integers(random.choice([128, 256]), size=len(places))
-        assert_table_or_clear_refusal(read, octets.tobytes(), limits=Limits(max_bytes=10**7))
-
-
-@seeded(150)
-@given(
-    st.lists(
-        st.tuples(st.text('ab ,;"\né', max_size=6), st.floats(-1e12, 1e12), st.integers(-(10**9), 10**9)),
-        min_size=1,
-        max_size=8,
-    ),
-    st.sampled_from([(",", "."), (";", ","), ("\t", "."), ("|", ",")]),
-)
-def test_what_pandas_writes_is_read_back(read, rows, marks):
-    frame = pd.DataFrame([(f"x{text}x", size, count) for text, size, count in rows], columns=["w", "v", "n"])
-    text = frame.to_csv(index=False, sep=marks[0], decimal=marks[1])
-    assert cells(read(text, decimal=marks[1], encoding="utf-8")) == frame.to_dict("list")
