@@ -26,6 +26,7 @@ from core.algorithms.registry import ALGORITHMS
 from core.arrays import Packed
 from core.auto import own_choice
 from core.auto.judge import Judge
+from core.auto.sample import SAMPLE_ROWS, draw
 from core.auto.search import Trial, center_based
 from core.distances.space import Space
 from core.errors import CoveyError
@@ -41,6 +42,13 @@ else:
 
 _WORTH_SPREADING_SECONDS = 2
 _DIED = "Its process kept dying, most likely for lack of memory."
+
+
+def _lacks_k(algorithm: Algorithm) -> bool:
+    """A cut, a threshold or given starting centers settle it as well as a number does."""
+    spec = algorithm.as_spec()
+    is_settled = spec.keys() & {"k", "height", "min_delta"} or not isinstance(spec.get("init", ""), str)
+    return isinstance(algorithm, TakesK) and not is_settled
 
 
 class Auto(selection.Comparison):
@@ -61,10 +69,7 @@ class Auto(selection.Comparison):
     """The index to compare by. Omitted: gaps, likelihood and agreement, which favour no shape."""
 
     def _contenders(self) -> list[Algorithm]:
-        return [
-            each.having(k=self.k) if isinstance(each, TakesK) and each.k is None else each
-            for each in self.candidates or []
-        ]
+        return [each.having(k=self.k) if _lacks_k(each) else each for each in self.candidates or []]
 
     def check(self, shape: Shape) -> None:
         super().check(shape)
@@ -87,7 +92,7 @@ class Auto(selection.Comparison):
                 raise
 
     def memory(self, shape: Shape) -> float:
-        judging = 20_000 * min(shape.n_rows, own_choice.SAMPLE_ROWS)
+        judging = 20_000 * min(shape.n_rows, SAMPLE_ROWS)
         if self.candidates:
             labels = 4 * shape.n_rows * len(self.candidates)
             return max(selection.memory(each, shape) for each in self._contenders()) + labels + judging
@@ -96,7 +101,7 @@ class Auto(selection.Comparison):
     def seconds(self, shape: Shape) -> float:
         if self.candidates:
             return sum(selection.seconds(each, shape) for each in self._contenders())
-        searched = min(shape.n_rows, own_choice.SAMPLE_ROWS)
+        searched = min(shape.n_rows, SAMPLE_ROWS)
         return 3e-4 * searched + 3 * center_based(shape).having(k=self.k).seconds(shape)
 
     def parts(self, shape: Shape) -> int:
@@ -146,11 +151,11 @@ class Auto(selection.Comparison):
         if self.by:
             verdict = best_by_metric(self.by, space, [part.arrays["labels"] for part in parts], run)
             return verdict.winner, self.by, verdict.reason, verdict.scores.tolist()
-        rows = own_choice.sample_rows(space, 1, run)
+        rows, sample = draw(space, 1, run)
         trials = [
             Trial(self, canonical(arrays["labels"][rows])[0], meta["fit_rank"] and tuple(meta["fit_rank"]))
             for meta, arrays in parts
         ]
-        judge = Judge(space.take(rows).as_float64(), run)
+        judge = Judge(sample, run)
         winner, by, reason = judge.decide(trials, must_split=True)
         return [trial is winner for trial in trials].index(True), by, reason, [*map(judge.score, trials)]

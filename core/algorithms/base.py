@@ -225,7 +225,8 @@ class TakesK(Algorithm):
         super().check(shape)
         least = self.k.min if isinstance(self.k, KRange) else self.k
         if least is not None and least > shape.n_rows:
-            detail = f"k is {least}, but the row count is {shape.n_rows}. Use a k of at most {shape.n_rows}."
+            count = f"{shape.n_rows}{' (rows of weight 0 do not count)' * shape.weighted}"
+            detail = f"k is {least}, but the row count is {count}. Use a k of at most {shape.n_rows}."
             raise CoveyError("too_few_rows", detail, "/algorithm/k")
 
     def sweep(self, space: Space, run: Run, ks: Sequence[int]) -> Iterator[Fit]:

@@ -205,7 +205,10 @@ class KMeans(TakesK):
             else None,
         )
         artifacts = {"trace": [_traced(frame, *state) for state in trace]} if self.trace else {}
-        return Fit(self, labels, solution.centers[order], details=details, artifacts=artifacts, rule="center")
+        centers = solution.centers[order].astype(space.points.dtype)  # as the rows were assigned to them
+        return Fit(
+            self, labels, centers.astype(np.float64), details=details, artifacts=artifacts, rule="center"
+        )
 
 
 def _search_size(k: int) -> int:

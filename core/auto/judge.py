@@ -3,7 +3,7 @@
 1. The mixture with the lowest BIC, if its clusters are bell-shaped, barely overlap, and keep the gaps.
 2. The clustering that gaps support best.
 3. If k is open, that mixture even so, unless its clusters are flat tiles; failing that, no clusters.
-4. If k is fixed, the clustering that the others agree with most.
+4. If k is fixed, one with a near-perfect silhouette, or else the one that the others agree with most.
 """
 
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Labels
+from core.auto.sample import FEWEST_ROWS
 from core.auto.search import Trial
 from core.auto.separation import Gaps, can_spread_ties
 from core.distances.space import Space
@@ -24,8 +25,7 @@ from core.selection.curves import best_by_metric
 _BELL, _FLAT = 2.55, 2.2
 _LITTLE_OVERLAP = 0.06
 _FIRM_SHARE = 0.25  # of the most information that k clusters can hold
-_FEWEST_ROWS = 30  # with fewer, no gap is significant
-_WEAK_SILHOUETTE = 0.25
+_WEAK_SILHOUETTE, _PLAIN_SILHOUETTE = 0.25, 0.9
 
 
 class Decision(NamedTuple):
@@ -53,9 +53,10 @@ class Judge:
     def decide(self, trials: list[Trial], must_split: bool) -> Decision:
         splits = [trial for trial in trials if trial.k > 1]
         if not splits:
-            return Decision(trials[0] if must_split else None, "separation", "is all that there is to choose")
+            best = max(trials, key=lambda trial: trial.k) if must_split else None
+            return Decision(best, "separation", "is all that there is to choose")
         sample = self._sample
-        if (len(sample) if can_spread_ties(sample) else sample.distinct_rows(_FEWEST_ROWS)) < _FEWEST_ROWS:
+        if (len(sample) if can_spread_ties(sample) else sample.distinct_rows(FEWEST_ROWS)) < FEWEST_ROWS:
             return self._by_silhouette(splits, -np.inf if must_split else _WEAK_SILHOUETTE)
         parted = self._best_parted(splits)
         is_firm = self.score(parted) > must_split * _FIRM_SHARE * np.log(parted.k)
@@ -67,13 +68,13 @@ class Judge:
         if is_firm:
             return Decision(parted, "separation", "has the clusters that gaps in the data set apart best")
         if must_split:
+            if (plain := self._by_silhouette(splits, _PLAIN_SILHOUETTE)).winner:
+                return plain
             return Decision(self._most_agreed(splits), "agreement", "agrees most with the other methods")
         if mixture is None:
             return self._by_silhouette(splits, _WEAK_SILHOUETTE)
         if kurtosis > _FLAT:
-            return Decision(
-                mixture, "bic", "has the lowest BIC; no gaps divide the data, so clusters overlap"
-            )
+            return Decision(mixture, "bic", "has the lowest BIC, and no gap sets large clusters apart")
         return Decision(None, "separation", "stands, since no gap and no mixture supports more clusters")
 
     def _best_parted(self, splits: list[Trial]) -> Trial:

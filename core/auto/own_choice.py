@@ -8,6 +8,7 @@ from core import selection
 from core.algorithms.base import Fit, Frame, InternalMetric, KRange, Selection, Shape
 from core.arrays import Indices
 from core.auto.judge import Decision, Judge, agreement_of
+from core.auto.sample import draw
 from core.auto.search import Trial, center_based, second_opinions, usable, wide_search
 from core.distances.space import Space
 from core.metrics.names import LOWER_IS_BETTER
@@ -15,33 +16,24 @@ from core.run import Run
 from core.selection.choose_k import scored
 from core.selection.curves import best_by_metric
 
-SAMPLE_ROWS = 10_000
 MOST_CLUSTERS = 60
 _SAME = 0.95  # adjusted Rand index from which two clusterings are as good as one
 _REPRODUCED = 0.8
 _MOST_REFITS = 3
 
 
-def sample_rows(space: Space, k: int, run: Run) -> Indices:
-    """Fewer for wide data, where each costs more."""
-    size = max(min(SAMPLE_ROWS, 500_000 // space.n_features), 3000, 10 * k)
-    if len(space) <= size:
-        return np.arange(len(space))
-    return np.sort(run.rng(3).choice(len(space), size, replace=False))
-
-
 def choose(k: int | KRange | None, by: InternalMetric | None, space: Space, run: Run, frame: Frame) -> Fit:
     shape = Shape.of(space)
     least = k.min if isinstance(k, KRange) else k or 1
-    rows = sample_rows(space, least, run)
-    sample = space.take(rows).as_float64()
+    rows, sample = draw(space, least, run)
     most = (k.max if isinstance(k, KRange) else k) or max(
         min(int(len(rows) ** 0.5) + 2, MOST_CLUSTERS), least
     )
     if sample.distinct_rows(least + 1) <= least:  # rare rows decide, and a sample may lack them
-        return _plain(space, space.distinct_rows(max(least, 2) if most > least else least), run, frame)
+        return _plain(space, range(least, space.distinct_rows(most) + 1), by, run, frame)
     ks = range(least, sample.distinct_rows(most) + 1)
-    trials, judge = wide_search(sample, shape, ks, run.part(0, 0.5)), Judge(sample, run.quiet())
+    growth = float(space.row_weights.sum() / len(sample))
+    trials, judge = wide_search(sample, shape, growth, ks, run.part(0, 0.5)), Judge(sample, run.quiet())
     if by not in (None, "dbcv"):  # the others ignore noise, so casting out the hard rows would win
         trials = [trial for trial in trials if trial.labels.min() >= 0]
 
@@ -64,8 +56,11 @@ def choose(k: int | KRange | None, by: InternalMetric | None, space: Space, run:
     return replace(fit, selection=_report(decision, trials, scores, winner, fit, len(rows), by, shape))
 
 
-def _plain(space: Space, k: int, run: Run, frame: Frame) -> Fit:
-    fit = selection.fit(center_based(Shape.of(space)).having(k=k), space, run, frame)
+def _plain(space: Space, ks: range, by: InternalMetric | None, run: Run, frame: Frame) -> Fit:
+    method, k = center_based(Shape.of(space)), ks[0]
+    if len(ks) > 1:
+        return selection.fit(method.having(k=KRange(min=max(k, 2), max=ks[-1], by=by)), space, run, frame)
+    fit = selection.fit(method.having(k=k), space, run, frame)
     only = [scored(fit.algorithm.as_spec(), np.nan, k)]
     reason = "The rows are too much alike to compare methods on."
     return replace(fit, selection=Selection(by="separation", candidates=only, chosen=0, reason=reason))

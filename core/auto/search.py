@@ -64,13 +64,13 @@ def center_based(shape: Shape) -> TakesK:
     return KMedoids() if usable(KMedoids(), shape) else KMedoids(method="clara")
 
 
-def wide_search(sample: Space, shape: Shape, ks: Sequence[int], run: Run) -> list[Trial]:
-    """The methods whose many k share their work, on a sample of data of this shape."""
+def wide_search(sample: Space, shape: Shape, growth: float, ks: Sequence[int], run: Run) -> list[Trial]:
+    """The methods whose many k share their work. The whole has `shape`, and `growth` times the weight."""
     centers = center_based(shape)
     searches = [
         partial(_swept, centers, sample, ks if isinstance(centers, KMeans) else ks[:_MOST_MEDOIDS], run),
         partial(_tree_cuts, sample, shape, ks, run),
-        partial(_density_levels, sample, shape, run),
+        partial(_density_levels, sample, shape, growth, run),
     ]
     if sample.has_coordinates:
         forms = [form for form, most in _MOST_FEATURES.items() if sample.n_features <= most]
@@ -123,12 +123,11 @@ def _tree_cuts(sample: Space, shape: Shape, ks: Sequence[int], run: Run) -> Iter
                 yield Trial(Agglomerative(k=k, linkage="genie", gini=gini), cut(linkage, k))
 
 
-def _density_levels(sample: Space, shape: Shape, run: Run) -> Iterator[Trial]:
-    index, growth = Index(sample), shape.n_rows / len(sample)
-    total = sample.row_weights.sum()
+def _density_levels(sample: Space, shape: Shape, growth: float, run: Run) -> Iterator[Trial]:
+    index, total = Index(sample), len(sample)
     for min_samples in (2, 5, 12):
         method = Hdbscan(min_samples=min_samples)
-        if total > 4 * min_samples and usable(method, shape):
+        if growth >= 1 and total > 4 * min_samples and usable(method, shape):
             hierarchy = method.hierarchy(index, run.quiet())
             for size in np.geomspace(max(4, total / 2000), total / 2, 12).astype(int).tolist():
                 fit = method.having(min_cluster_size=size).fit_from(*hierarchy, sample, run.quiet())

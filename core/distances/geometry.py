@@ -132,7 +132,10 @@ class RowWithoutDirection(CoveyError):
 
     def __init__(self, row: int, constant: bool) -> None:
         kind, distance = ("constant", "correlation") if constant else ("all zeros", "cosine")
-        detail = f"Row {row} is {kind}, so its {distance} distance is undefined. Remove it, or use euclidean."
+        detail = (
+            f"Row {row} is {kind}, as it stands or after preprocess, so its {distance} distance is "
+            "undefined. Remove it, or use euclidean."
+        )
         super().__init__("invalid_data", detail)
         self.row, self.constant = row, constant
 

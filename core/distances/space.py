@@ -71,6 +71,8 @@ class Space:
             if self.distance == "precomputed":
                 numbers = head[:, 0].astype(np.int64)
                 head = self.measure.matrix[np.ix_(numbers, numbers)]
+            elif self.distance in ("cosine", "correlation"):  # one direction can round in several ways
+                head = head.round(np.finfo(head.dtype).precision - 2)
             # Adding 0.0 turns -0.0 into 0.0.
             found = len(np.unique((head + 0.0).view(f"V{head.shape[1] * head.itemsize}")))
             if found >= enough or size >= len(self):

@@ -11,8 +11,8 @@ from core.distances.blocks import pairwise
 from core.distances.space import Space
 from core.kmeans.lloyd import Solution, assign, lloyd
 from core.kmeans.small import small_lloyd
-from core.run import Run
 from core.kmeans.splitting import split_best
+from core.run import Run
 
 # A breath fails unless each center that it moves gains this share of an average cluster's error.
 _LEAST_GAIN = 0.01

@@ -103,3 +103,31 @@ def test_a_candidate_that_fails_leaves_the_others():
 def test_a_bad_candidate_is_pointed_at():
     fault = refusal(FIVE[0], AUTO | {"candidates": [kmeans(2), kmeans(9999)]})
     assert (fault.code, fault.pointer) == ("too_few_rows", "/algorithm/candidates/1/k")
+
+
+@pytest.mark.parametrize("times", [0.001, 10, 500])
+def test_neither_heavy_weights_nor_copies_are_evidence(times):
+    rows, _ = blobs([[0, 0], [5, 0], [2, 4.5]], 200, spread=1)
+    assert Job(rows, AUTO, weights=[times] * len(rows))["n_clusters"] == 3
+    assert Job(rows[:200].repeat(min(int(times) + 1, 20), axis=0), AUTO)["n_clusters"] == 1
+
+
+def test_a_given_k_sets_a_lone_far_row_apart():
+    rows = np.vstack([np.random.default_rng(0).normal(size=(40, 2)), [1000, 1000]])
+    assert Job(rows, AUTO | {"k": 2})["sizes"] == [40, 1]
+
+
+def test_rounding_is_no_structure_under_cosine():
+    assert Job(np.arange(1.0, 21)[:, None] * [1, 3], AUTO, distance="cosine")["n_clusters"] == 1
+
+
+def test_a_range_and_by_hold_where_a_sample_misses_the_rare_rows():
+    rows = np.append(np.zeros(40_000), np.arange(10.0, 401, 10))[:, None]
+    job = Job(rows, AUTO | {"k": {"min": 20, "max": 30}, "by": "calinski_harabasz"}, metrics=[])
+    assert (job["selection"]["by"], len(job["selection"]["candidates"])) == ("calinski_harabasz", 11)
+
+
+def test_a_candidate_with_its_own_cut_takes_no_k_and_one_without_clusters_loses():
+    rows, cut = [[0], [1], [10], [11], [12]], {"name": "agglomerative", "height": 5}
+    assert Job(rows, AUTO | {"k": 2, "candidates": [{"name": "kmeans"}, cut]})["sizes"] == [3, 2]
+    assert Job(rows, AUTO | {"candidates": [{"name": "dbscan", "eps": 0.1}, kmeans(1)]})["sizes"] == [5]

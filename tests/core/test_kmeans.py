@@ -141,3 +141,10 @@ def test_the_kernel_for_small_data_takes_the_steps_of_scikit_learn():
     np.testing.assert_array_equal(found.labels, expected.labels_)
     np.testing.assert_allclose(found.centers, expected.cluster_centers_)
     assert small_lloyd(space_of(rows), rows[[0, 0]], 100) is None  # the second cluster is left empty
+
+
+def test_float32_rows_at_an_offset_lie_nearest_to_their_reported_centers():
+    rows = (np.random.default_rng(0).normal(size=(5000, 2)) + 1e5).astype(np.float32)
+    found = fit(rows, k=40)
+    distances = cdist(rows, found.centers)
+    np.testing.assert_allclose(distances[np.arange(5000), found.labels], distances.min(axis=1), rtol=1e-6)
