@@ -11,6 +11,7 @@ from core.distances.space import Space
 from core.distances.tiles import squared_distance
 from core.jit import inlined, lean_kernel, summing_kernel
 from core.kmeans.assignment import Assignment
+from core.neighbours.lanes import as_int64
 from core.threads import step_for
 
 _BATCH_ROWS = 512
@@ -152,7 +153,7 @@ def _settle(
     k, left_count = len(centers), 0
     for position in range(len(rows)):
         row = rows[position]
-        point, bounds, label = points[row], table[row if by_row else position], np.int64(labels[row])
+        point, bounds, label = points[row], table[row if by_row else position], as_int64(labels[row])
         best = np.sqrt(squared_distance(point, centers[label]))
         bounds[label] = np.inf
         least = _least_bound(bounds, journeys)
