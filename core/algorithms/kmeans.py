@@ -17,6 +17,7 @@ from core.distances.tiles import HALF
 from core.kmeans import refine
 from core.kmeans.lloyd import Observer, Solution, lloyd
 from core.kmeans.splitting import split_best
+from core.kmeans.transfers import polished
 from core.kmeans.wide import table_bytes
 from core.labels import canonical
 from core.run import Run
@@ -159,7 +160,7 @@ class KMeans(TakesK):
         if self.refine:
             sample, centers = self._search_start(space, k, k, rng, frame)
             found = refine.settle(sample, centers)
-            centers = refine.breathe(found, refine.default_depths(k), rng, run.part(0.1, 0.5)).centers
+            centers = polished(refine.breathe(found, refine.default_depths(k), rng, run.part(0.1, 0.5)))
         else:
             centers = self._starting_centers(space, k, rng, frame)
         trace: list[tuple[Labels, Floats]] = []

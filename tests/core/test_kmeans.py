@@ -148,3 +148,15 @@ def test_float32_rows_at_an_offset_lie_nearest_to_their_reported_centers():
     found = fit(rows, k=40)
     distances = cdist(rows, found.centers)
     np.testing.assert_allclose(distances[np.arange(5000), found.labels], distances.min(axis=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_on_small_data_no_single_row_is_better_off_elsewhere(seed):
+    rows = np.random.default_rng(seed).normal(size=(60, 8))
+
+    def error(labels):
+        return sum(rows[labels == each].var(axis=0).sum() * np.sum(labels == each) for each in set(labels))
+
+    labels = fit(rows, k=4).labels
+    moved = [np.where(np.arange(60) == row, to, labels) for row in range(60) for to in range(4)]
+    assert error(labels) == min(map(error, moved))
