@@ -20,7 +20,7 @@ _SAFETY = 1 + 1e-6  # covers the rounding of a float32 bound
 
 def table_bytes(n_rows: int, k: int, data_bytes: int) -> int:
     """The size of the table of bounds, or 0 where it would be too large, and each look starts afresh."""
-    return 4 * n_rows * k if 4 * n_rows * k <= max(data_bytes, 1 << 28) else 0
+    return 4 * n_rows * k if 4 * n_rows * k <= max(3 * data_bytes, 1 << 28) else 0
 
 
 class WideAssignment(Assignment):
