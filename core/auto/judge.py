@@ -66,7 +66,7 @@ class Judge:
         if mixture and is_distinct and (not is_firm or _refines(mixture.labels, parted.labels)):
             return Decision(mixture, "bic", "has the lowest BIC, and its clusters are distinct bells")
         if is_firm:
-            return Decision(parted, "separation", "has the clusters that gaps in the data set apart best")
+            return Decision(parted, "separation", "is the one that gaps in the data support best")
         if must_split:
             if (plain := self._by_silhouette(splits, _PLAIN_SILHOUETTE)).winner:
                 return plain

@@ -110,7 +110,7 @@ def _report(
             shown.setdefault(_method(trial), position)
     candidates = [scored(trials[at].algorithm.as_spec(), scores[at], trials[at].k) for at in shown.values()]
     candidates[0].algorithm = fit.algorithm.as_spec()
-    subject = f"The clustering into {winner.k} by {_method(winner)}" if winner.k > 1 else "One cluster"
+    subject = f"The {_method(winner)} fit, with {winner.k} clusters," if winner.k > 1 else "One cluster"
     on_sample = f" It was chosen on {n_sampled} rows, then fitted to all." if n_sampled < shape.n_rows else ""
     reason = f"{subject} {decision.reason}.{on_sample}"
     if not by:
