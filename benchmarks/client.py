@@ -60,6 +60,11 @@ class Covey:
         self.http, self.process, self.data_folder = http, process, data_folder
         self._made: list[str] = []
 
+    def labelled(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of an outside set, and their classes. Noise is -1."""
+        table = np.loadtxt(self.data_folder / "labelled" / f"{name}.csv", delimiter=",", skiprows=1)
+        return table[:, :-1], table[:, -1].astype(int) - 1
+
     def upload(self, data: np.ndarray | bytes, media_type: str = "application/x-npy") -> str:
         """Returns the dataset's id."""
         # As a file: httpx copies all that is left of a bytes body after each write to the socket.

@@ -31,10 +31,8 @@ def loop_race(title, algorithm, shape, agree, target):
 
 
 def labelled_sets(covey):
-    """Each file has a header, the coordinates, then a label; 0 is noise."""
     for path in sorted((covey.data_folder / "labelled").glob("*.csv")):
-        table = np.loadtxt(path, delimiter=",", skiprows=1)
-        yield path.stem, table[:, :-1], table[:, -1].astype(int) - 1
+        yield path.stem, *covey.labelled(path.stem)
 
 
 def mean_agreement(sets, k_is_given, target, covey):

@@ -74,8 +74,7 @@ def many_peaks(covey):
 
 
 def peaks_find_the_classes(name, covey):
-    table = np.loadtxt(covey.data_folder / "labelled" / f"sipu_{name}.csv", delimiter=",", skiprows=1)
-    points, classes = table[:, :-1], table[:, -1]
+    points, classes = covey.labelled(f"sipu_{name}")
     result = covey.cluster(points, {"name": "density_peaks", "k": len(set(classes))})
     index = adjusted_rand_score(classes, result["labels"])
     return Finding(f"ARI {index:.3f} (target 0.9)", index >= 0.9)

@@ -94,7 +94,7 @@ def medoids_memory(rows, method, covey):
 
 
 def hepta(covey):
-    data = np.loadtxt(covey.data_folder / "labelled/fcps_hepta.csv", delimiter=",", skiprows=1)[:, :-1]
+    data = covey.labelled("fcps_hepta")[0]
     count = covey.cluster(data, {"name": "gmeans"})["n_clusters"]
     return Finding(f"{count} clusters (target 7)", count == 7)
 

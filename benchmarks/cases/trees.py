@@ -4,7 +4,6 @@ import shutil
 import time
 from functools import partial
 
-import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness import Check, Finding, Race
@@ -46,9 +45,9 @@ def finishes(name, rows, features, covey):
 
 
 def parts_the_shapes(name, covey):
-    table = np.loadtxt(covey.data_folder / "labelled" / f"{name}.csv", delimiter=",", skiprows=1)
-    result = covey.cluster(table[:, :-1], {"name": "spectral", "k": SHAPED_SETS[name]})
-    index = adjusted_rand_score(table[:, -1], result["labels"])
+    points, classes = covey.labelled(name)
+    result = covey.cluster(points, {"name": "spectral", "k": SHAPED_SETS[name]})
+    index = adjusted_rand_score(classes, result["labels"])
     return Finding(f"ARI {index:.3f} (target 0.9)", index >= 0.9)
 
 

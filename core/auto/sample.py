@@ -3,7 +3,7 @@
 import numpy as np
 
 from core.arrays import Indices
-from core.distances.space import Space
+from core.distances.space import Space, row_keys
 from core.run import Run
 
 SAMPLE_ROWS = 10_000
@@ -17,9 +17,9 @@ def draw(space: Space, k: int, run: Run) -> tuple[Indices, Space]:
         rows = np.sort(run.rng(3).choice(len(space), size, replace=False))
     rows = _without_copies(space, rows, max(FEWEST_ROWS, 2 * k))
     sample = space.take(rows).as_float64()
-    return rows, sample if sample.weights is None else sample.with_weights(
-        sample.weights / sample.weights.mean()
-    )
+    if sample.weights is not None:
+        sample = sample.with_weights(sample.weights / sample.weights.mean())
+    return rows, sample
 
 
 def _without_copies(space: Space, rows: Indices, fewest: int) -> Indices:
@@ -27,7 +27,7 @@ def _without_copies(space: Space, rows: Indices, fewest: int) -> Indices:
     if space.n_features < 2:
         return rows
     points = space.points[rows]
-    _, first, copies = np.unique(points.view(f"V{points[0].nbytes}"), return_index=True, return_counts=True)
+    _, first, copies = np.unique(row_keys(points), return_index=True, return_counts=True)
     if len(first) < fewest or np.median(copies) == 1:  # a few much-repeated rows are clusters
         return rows
     most_values = max(len(np.unique(column)) for column in points[first].T)

@@ -24,6 +24,7 @@ from core.labels import cluster_count
 from core.neighbours.index import Index
 from core.neighbours.spanning import spanning_tree
 from core.run import Run
+from core.selection.curves import mixture_rank
 from core.threads import map_items
 
 _GINIS = (0.1, 0.3, 0.5, 0.7, 1.0)
@@ -40,9 +41,7 @@ class Trial(NamedTuple):
 
     @classmethod
     def of(cls, algorithm: Algorithm, fit: Fit) -> "Trial":
-        details = dict(fit.details or {})
-        rank = (len(details["collapsed"]), details["bic"]) if "bic" in details else None
-        return cls(algorithm, fit.labels, rank)
+        return cls(algorithm, fit.labels, mixture_rank(fit) if hasattr(fit.details, "bic") else None)
 
     @property
     def k(self) -> int:

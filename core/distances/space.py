@@ -11,6 +11,11 @@ from core.distances.tiles import EUCLIDEAN, Measure, to_tiles
 from core.errors import CoveyError
 
 
+def row_keys(rows: Array) -> Array:
+    """One sortable value for each row, the same for equal rows. Adding 0.0 turns -0.0 into 0.0."""
+    return np.asarray((rows + 0.0).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0])
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """`Space(points)` is Euclidean; `Geometry.space` makes the others. Nothing may write to its arrays."""
@@ -73,8 +78,7 @@ class Space:
                 head = self.measure.matrix[np.ix_(numbers, numbers)]
             elif self.distance in ("cosine", "correlation"):  # one direction can round in several ways
                 head = head.round(np.finfo(head.dtype).precision - 2)
-            # Adding 0.0 turns -0.0 into 0.0.
-            found = len(np.unique((head + 0.0).view(f"V{head.shape[1] * head.itemsize}")))
+            found = len(np.unique(row_keys(head)))
             if found >= enough or size >= len(self):
                 return min(found, enough)
             size *= 8

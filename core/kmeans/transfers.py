@@ -4,8 +4,8 @@ import numpy as np
 
 from core.arrays import Floats, Labels, Points
 from core.centers import means
-from core.distances.tiles import SQUARED
-from core.jit import summing_kernel
+from core.distances.tiles import SQUARED, squared_distance
+from core.jit import lean_kernel
 from core.kmeans.lloyd import Solution
 from core.neighbours.lanes import as_int64
 
@@ -26,7 +26,7 @@ def polished(solution: Solution) -> Floats:
     return centers
 
 
-@summing_kernel
+@lean_kernel
 def _transfer(points: Points, weights: Floats, labels: Labels, centers: Floats, totals: Floats) -> bool:
     moved = False
     for row in range(len(points)):
@@ -35,9 +35,7 @@ def _transfer(points: Points, weights: Floats, labels: Labels, centers: Floats, 
             continue
         best, least = own, np.inf
         for cluster in range(len(centers)):
-            square = 0.0
-            for feature in range(len(point)):
-                square += (point[feature] - centers[cluster, feature]) ** 2
+            square = squared_distance(centers[cluster], point)
             # What the row adds to a cluster's error, with a margin for staying.
             cost = square * totals[cluster] / (totals[cluster] + (-weight if cluster == own else weight))
             cost *= 1 - 1e-9 * (cluster == own)

@@ -165,8 +165,6 @@ def _squares(tile: Array, mean: Floats, whitener: Floats, scratch: Scratch, out:
             a, b = tile[0, row] - x, tile[1, row] - y
             out[row] = (xx * a) ** 2 + (yx * a + yy * b) ** 2
         return
-    for row in range(WIDTH):
-        out[row] = 0.0
     if len(whitener) == 1:
         for part in range(WIDTH // LANES):
             total = spread(0.0)
@@ -175,6 +173,8 @@ def _squares(tile: Array, mean: Floats, whitener: Floats, scratch: Scratch, out:
                 total = multiply_add(lanes, lanes, total)
             store(out, part, total)
         return
+    for row in range(WIDTH):
+        out[row] = 0.0
     for feature in range(features):
         values, gap, centre = tile[feature], gaps[feature], mean[feature]
         for row in range(WIDTH):

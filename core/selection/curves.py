@@ -34,11 +34,15 @@ def best_by_metric(name: InternalMetric, space: Space, labelings: Sequence[Label
     return Verdict(scores, int(winner), f"has the {'highest' if higher_is_better else 'lowest'} {name}")
 
 
+def mixture_rank(fit: Fit) -> tuple[int, float]:
+    """Lower is better. Collapsed components count before BIC: the variance floor sets their likelihood."""
+    details = dict(fit.details or {})
+    return len(details["collapsed"]), details["bic"]
+
+
 def lowest_bic(fits: list[Fit]) -> Verdict:
-    """The variance floor sets a collapsed component's likelihood, so fits with fewest of them go first."""
-    details = [dict(fit.details or {}) for fit in fits]
-    scores = np.array([each["bic"] for each in details])
-    winner = min(range(len(fits)), key=lambda at: (len(details[at]["collapsed"] or ()), scores[at]))
+    ranks = [mixture_rank(fit) for fit in fits]
+    scores, winner = np.array([bic for _, bic in ranks]), ranks.index(min(ranks))
     among = "" if winner == scores.argmin() else " of the fits with fewest collapsed components"
     return Verdict(scores, winner, f"has the lowest BIC{among}")
 

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from core.arrays import Array, Floats, Indices
 from core.distances.blocks import pairwise
-from core.distances.space import Space
+from core.distances.space import Space, row_keys
 from core.distances.tiles import expanded
 from core.errors import CoveyError
 from core.neighbours.index import Index
@@ -48,7 +48,7 @@ def neighbourhoods(space: Space, n_neighbors: int, run: Run) -> Neighbourhoods:
     radii, node_of_row = distances.max(axis=1, initial=0), index.by_row(np.arange(len(space)))
     if not radii.all():
         rows = pairwise(space) if space.distance == "precomputed" else space.points
-        keys = (rows + 0.0).view(f"V{rows[0].nbytes}")[:, 0]
+        keys = row_keys(rows)
         _, distinct, copy_of = np.unique(keys, return_index=True, return_inverse=True)
         if len(distinct) < len(space):
             found = neighbourhoods(space.take(distinct), n_neighbors, run.quiet())
